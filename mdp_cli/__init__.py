@@ -1,0 +1,47 @@
+"""Solve Markov decision processes, with a proved error bound on every answer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mdp_cli.errors import InputError as InputError
+    from mdp_cli.formats.arrays import from_arrays as from_arrays
+    from mdp_cli.formats.gym import from_gymnasium as from_gymnasium
+    from mdp_cli.formats.loading import load as load
+    from mdp_cli.formats.pairs import from_pairs as from_pairs
+    from mdp_cli.formats.policies import load_policy as load_policy
+    from mdp_cli.model import Model as Model
+    from mdp_cli.policy import Policy as Policy
+    from mdp_cli.result import Interrupted as Interrupted
+    from mdp_cli.result import Result as Result
+    from mdp_cli.solvers.api import evaluate as evaluate
+    from mdp_cli.solvers.api import solve as solve
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `mdp --help` loads no numeric library.
+_HOMES = {
+    "InputError": "errors",
+    "Interrupted": "result",
+    "Model": "model",
+    "Policy": "policy",
+    "Result": "result",
+    "evaluate": "solvers.api",
+    "from_arrays": "formats.arrays",
+    "from_gymnasium": "formats.gym",
+    "from_pairs": "formats.pairs",
+    "load": "formats.loading",
+    "load_policy": "formats.policies",
+    "solve": "solvers.api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

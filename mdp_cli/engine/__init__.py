@@ -1,0 +1,1 @@
+"""Arrays only: Bellman kernels, linear solves, graph analysis and bounds. It always maximises."""

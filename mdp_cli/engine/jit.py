@@ -1,0 +1,118 @@
+"""The one place that decides whether a kernel runs as plain Python or compiled by Numba.
+
+Loading Numba costs about half a second, so kernels run uncompiled until they have spent that much.
+The cost is counted in steps, not read from a clock, and both ways give the same numbers.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache, update_wrapper
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from mdp_cli.progress import Notice, tell
+
+Returned = TypeVar("Returned")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_LOAD_SECONDS = 0.4
+_LOAD_SECONDS_ONCE_IMPORTED = 0.002
+_PYTHON_STEP_SECONDS = 8e-7
+_ARRAY_STEP_SECONDS = 2e-9
+
+_spent = 0.0
+_unregistered: list[Callable[..., Any]] = []
+
+
+def worth_compiling(seconds: float) -> bool:
+    """Whether to use Numba for a job that takes this long without it."""
+    global _spent
+    _spent += seconds
+    return _spent > (_LOAD_SECONDS_ONCE_IMPORTED if "numba" in sys.modules else _LOAD_SECONDS)
+
+
+class Kernel(Generic[Returned]):
+    """A loop over arrays, written once in the Python that Numba can compile.
+
+    `work` is the number of inner steps in a call; by default, the size of its largest array.
+    """
+
+    def __init__(self, function: Callable[..., Returned]) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._by_arrays: Callable[..., Returned] | None = None
+        self._array_step_seconds = _ARRAY_STEP_SECONDS
+        self.compiled: Callable[..., Returned] | None = None
+
+    def __call__(self, *arguments: Any, work: int | None = None) -> Returned:
+        if self.compiled is not None or self.compiles_for(_largest(arguments) if work is None else work):
+            assert self.compiled is not None
+            return self.compiled(*arguments)
+        with np.errstate(all="ignore"):  # compiled code does not warn either
+            return (self._by_arrays or self._function)(*arguments)
+
+    def compiles_for(self, work: int) -> bool:
+        step = self._array_step_seconds if self._by_arrays else _PYTHON_STEP_SECONDS
+        if self.compiled is None and worth_compiling(work * step):
+            self.compiled = _compile(self._function)
+        return self.compiled is not None
+
+    def by_arrays(self, step_seconds: float = _ARRAY_STEP_SECONDS) -> Callable[[Function], Function]:
+        """Registers NumPy or SciPy calls that do the same job, for use until Numba pays."""
+
+        def register(function: Function) -> Function:
+            self._by_arrays, self._array_step_seconds = function, step_seconds
+            return function
+
+        return register
+
+
+def kernel(function: Callable[..., Returned]) -> Kernel[Returned]:
+    return Kernel(function)
+
+
+def inlined(function: Function) -> Function:
+    """Marks a function that kernels call. Keep it in their file: Numba's cache watches only that one."""
+    _unregistered.append(function)
+    return function
+
+
+def _largest(arguments: tuple[Any, ...]) -> int:
+    sizes = (_largest(item) if isinstance(item, tuple) else getattr(item, "size", 1) for item in arguments)
+    return max(sizes, default=1)
+
+
+def _compile(function: Callable[..., Returned]) -> Callable[..., Returned]:
+    import numba
+    from numba.extending import register_jitable
+
+    _announce_compilation()
+    while _unregistered:
+        register_jitable(error_model="numpy", forceinline=True)(_unregistered.pop())
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        _tell_once("No folder can hold compiled code, so each run compiles anew. Set NUMBA_CACHE_DIR to one.")
+    return compiled  # type: ignore[no-any-return]
+
+
+@cache
+def _tell_once(text: str) -> None:
+    tell(Notice(text))
+
+
+@cache
+def _announce_compilation() -> None:
+    from numba.core import event
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, started: Any) -> None:
+            if started.data["dispatcher"].py_func.__module__.startswith("mdp_cli"):
+                _tell_once("Compiling the fast kernels. This is a one-time cost: later runs reuse them.")
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", Listener())

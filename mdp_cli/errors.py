@@ -1,0 +1,79 @@
+"""Bad input, reported with its place and the likely mend."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+MOST_PROBLEMS = 20
+_MOST_CANDIDATES = 20_000
+
+
+class Location(NamedTuple):
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+class Problem(NamedTuple):
+    message: str
+    location: Location | None = None
+    hint: str | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.location}: {self.message}" if self.location else self.message
+        return f"{text}\n  {self.hint}" if self.hint else text
+
+
+class InputError(ValueError):
+    """One or more faults in a model, a policy or an option."""
+
+    def __init__(self, message: str, location: Location | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.problems = [Problem(message, location, hint)]
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class Problems:
+    """Gathers faults so that several are reported together. Raises once it holds a screenful."""
+
+    def __init__(self) -> None:
+        self.found: list[Problem] = []
+
+    def add(self, message: str, location: Location | None = None, hint: str | None = None) -> None:
+        self._extend([Problem(message, location, hint)])
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._extend(error.problems)
+
+    def raise_any(self) -> None:
+        if self.found:
+            error = InputError(*self.found[0])
+            error.problems = self.found[:MOST_PROBLEMS]
+            raise error
+
+    def _extend(self, problems: list[Problem]) -> None:
+        self.found += [problem for problem in problems if problem not in self.found]
+        if len(self.found) >= MOST_PROBLEMS:
+            self.raise_any()
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    """A hint with the nearest known name, or with the first few if none is near."""
+    from difflib import get_close_matches
+
+    candidates = list(islice(known, _MOST_CANDIDATES))
+    by_folded = {candidate.casefold(): candidate for candidate in reversed(candidates)}
+    if close := get_close_matches(name[:200].casefold(), by_folded, n=1):
+        return f"Did you mean '{by_folded[close[0]]}'?"
+    if not candidates:
+        return None
+    return f"Known: {', '.join(candidates[:12])}{', ...' if len(candidates) > 12 else ''}"

@@ -1,0 +1,137 @@
+"""The one way from a reader's arrays to a validated Model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mdp_cli.engine.process import MAX_ENTRIES, Process, as_index, offsets_of
+from mdp_cli.errors import MOST_PROBLEMS, InputError, Problems
+from mdp_cli.formats.distributions import clean_rows
+from mdp_cli.model import NO_ACTION, Context, Model, reward_divisor
+from mdp_cli.types import Floats, Index, Mask
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Draft(Context):
+    """A model as read. Choices come in any order of states; within a state their order is kept.
+
+    `compile_model` applies `options.target` and `options.terminal`, drops the choices of terminal
+    states and forbidden ones, and checks and rescales the rows. It never changes these arrays.
+    """
+
+    owners: Index  # the state of each choice
+    action_ids: Index | None  # its action; None: its position among its state's choices
+    amounts: Floats  # its expected amount without R(s); in continuous time, per unit of time
+    matrix: Any  # CSR rows of probabilities, or of rates in continuous time
+    rows: Index | None = None  # the row of each choice; None: one each, and equal ones get shared
+    terminal: Mask | None = None
+    sum_tolerance: float = 1e-6  # rows this near 1 are rescaled without a note
+    rounding: Callable[[int], float] | None = None  # how far a row may miss 1, by its digits as typed
+
+
+def compile_model(draft: Draft) -> Model:
+    if len(draft.states) == 0:
+        raise InputError("the model has no states", draft.locate(0, NO_ACTION))
+    if max(draft.matrix.nnz, len(draft.owners) + len(draft.states)) > MAX_ENTRIES:
+        raise InputError(f"the model has more than {MAX_ENTRIES:,} transitions, which is the limit")
+    target, terminal = _endings(draft)
+    problems = Problems()
+    choices = _live_choices(draft, terminal, problems)
+    counts = np.bincount(choices.owners, minlength=len(terminal))
+    _check_states(draft, terminal, counts, problems)
+    rows, matrix, rate, notes = clean_rows(draft, choices.owners, choices.rows, choices.action, problems)
+    problems.raise_any()
+
+    rewards = choices.amounts
+    if draft.state_rewards is not None:
+        rewards = rewards + draft.state_rewards[choices.owners]
+    rewards = rewards / (draft.settings.sign * reward_divisor(draft.settings, rate))
+    action_ids = choices.action_ids
+    if terminal.any():
+        places = offsets_of(counts)[:-1][terminal]
+        paid = 0.0 if draft.state_rewards is None else draft.settings.sign * draft.state_rewards[terminal]
+        rewards = np.insert(rewards, places, paid)
+        rows = np.insert(rows, places, matrix.shape[0])
+        action_ids = None if action_ids is None else np.insert(as_index(action_ids), places, NO_ACTION)
+        indptr = np.append(matrix.indptr, matrix.indptr[-1])
+        matrix = sparse.csr_array((matrix.data, matrix.indices, indptr), (len(indptr) - 1, len(terminal)))
+
+    context = {item.name: getattr(draft, item.name) for item in fields(Context)}
+    context |= {"target": target, "notes": (*draft.settings.notes, *draft.notes, *notes)}
+    if draft.settings.criterion != "finite":
+        context["final"] = None
+    return Model(
+        **context,
+        process=Process.of(offsets_of(counts + terminal), rewards, rows, matrix),
+        terminal=terminal,
+        action_ids=None if action_ids is None else as_index(action_ids),
+        rate=rate,
+    )
+
+
+def _endings(draft: Draft) -> tuple[Mask | None, Mask]:
+    count = len(draft.states)
+    terminal = np.zeros(count, bool) if draft.terminal is None else draft.terminal.copy()
+    for text in draft.options.terminal:
+        terminal[draft.select(text)] = True
+    target = draft.target if draft.settings.has_target else None
+    if draft.options.target is not None:
+        target = np.zeros(count, bool)
+        target[draft.select(draft.options.target)] = True
+    if target is not None and not target.any():
+        raise InputError("no state is in the target", draft.locate(0, NO_ACTION), "Check its condition.")
+    return target, terminal if target is None else terminal | target
+
+
+@dataclass
+class _Choices:
+    owners: Index
+    action_ids: Index | None
+    amounts: Floats
+    rows: Index | None
+
+    def take(self, kept: Index) -> "_Choices":
+        action_ids = None if self.action_ids is None else self.action_ids[kept]
+        rows = kept if self.rows is None else self.rows[kept]
+        return _Choices(self.owners[kept], action_ids, self.amounts[kept], rows)
+
+    def action(self, choice: int) -> int:
+        if self.action_ids is not None:
+            return int(self.action_ids[choice])
+        return choice - int(np.searchsorted(self.owners, self.owners[choice]))
+
+
+def _live_choices(draft: Draft, terminal: Mask, problems: Problems) -> _Choices:
+    """The choices that can be taken, in state order."""
+    choices = _Choices(draft.owners, draft.action_ids, draft.amounts, draft.rows)
+    if np.any(choices.owners[1:] < choices.owners[:-1]):
+        choices = choices.take(np.argsort(choices.owners, kind="stable"))
+    if terminal.any() and (ended := terminal[choices.owners]).any():
+        choices = choices.take(np.flatnonzero(~ended))
+    finite = np.isfinite(choices.amounts)
+    if finite.all():
+        return choices
+    kind, forbidding = ("cost", np.inf) if draft.settings.costs else ("reward", -np.inf)
+    for choice in np.flatnonzero(~finite & (choices.amounts != forbidding))[:MOST_PROBLEMS].tolist():
+        pair = int(choices.owners[choice]), choices.action(choice)
+        message = f"{draft.describe(*pair)}: the {kind} is {choices.amounts[choice]}"
+        problems.add(message, draft.locate(*pair), f"Give a number, or {forbidding} to forbid the action.")
+    if choices.action_ids is None:
+        choices.action_ids = np.arange(len(finite)) - np.searchsorted(choices.owners, choices.owners)
+    return choices.take(np.flatnonzero(choices.amounts != forbidding))
+
+
+def _check_states(draft: Draft, terminal: Mask, counts: Index, problems: Problems) -> None:
+    for state in np.flatnonzero((counts == 0) & ~terminal)[:MOST_PROBLEMS].tolist():
+        fault = "has only forbidden actions" if np.any(draft.owners == state) else "has no action"
+        message = f"state '{draft.states[state]}' {fault}, and is not declared terminal"
+        problems.add(message, draft.locate(state, NO_ACTION), "Give it an action, or declare it terminal.")
+    for what, amounts in (("own reward", draft.state_rewards), ("final amount", draft.final)):
+        if amounts is not None:
+            for state in np.flatnonzero(~np.isfinite(amounts))[:MOST_PROBLEMS].tolist():
+                message = f"the {what} of state '{draft.states[state]}' is {amounts[state]}"
+                hint = "It must be finite. To rule a state out, forbid the actions that lead to it."
+                problems.add(message, draft.locate(state, NO_ACTION), hint)

@@ -1,0 +1,65 @@
+"""From a flat list of outcomes to the choices of a Draft."""
+
+from typing import Any, TypedDict
+
+import numpy as np
+from scipy import sparse
+
+from mdp_cli.outcomes import ListedSource, Outcomes, Source, pair_keys
+from mdp_cli.types import Floats, Index
+
+
+class ListedChoices(TypedDict):
+    owners: Index
+    action_ids: Index
+    amounts: Floats
+    matrix: Any
+    source: Source
+
+
+def group_outcomes(
+    state_count: int,
+    state: Index,
+    action: Index,
+    following: Index,
+    probability: Floats,
+    amount: Floats,
+    by_action: bool = False,
+) -> ListedChoices:
+    """Fields for a Draft, from one entry per outcome in any order.
+
+    A state's choices keep the order in which they first appear, or with `by_action` that of their numbers.
+    """
+    keys = pair_keys(state, action)
+    starts = _run_starts(keys)
+    if np.any(keys[starts][1:] <= keys[starts][:-1]):
+        if not by_action:
+            _, first, group = np.unique(keys[starts], return_index=True, return_inverse=True)
+            keys = pair_keys(state, np.repeat(first[group], np.diff(starts, append=len(keys))))
+        order = np.argsort(keys, kind="stable")
+        state, action, following = state[order], action[order], following[order]
+        probability, amount = probability[order], amount[order]
+        starts = _run_starts(keys[order])
+    owners, action_ids, offsets = state[starts], action[starts], np.append(starts, len(keys))
+    if not (possible := probability != 0).all():
+        offsets = np.append(0, np.cumsum(possible))[offsets]
+        following, probability, amount = following[possible], probability[possible], amount[possible]
+
+    choice = np.repeat(np.arange(len(owners)), np.diff(offsets))
+    with np.errstate(all="ignore"):  # bad rows are reported when the draft is compiled
+        weight = probability / np.bincount(choice, probability, len(owners))[choice]
+        # Averaging the differences from the first amount keeps a constant amount exact.
+        base = np.nan_to_num(np.append(amount, 0)[offsets[:-1]], nan=0, posinf=0, neginf=0)
+        shares = np.where(np.isfinite(weight), weight * (amount - base[choice]), 0)
+        amounts = base + np.bincount(choice, shares, len(owners))
+    return ListedChoices(
+        owners=owners,
+        action_ids=action_ids,
+        amounts=amounts,
+        matrix=sparse.csr_array((probability, following, offsets), shape=(len(owners), state_count)),
+        source=ListedSource(owners, action_ids, Outcomes(offsets, following, weight, amount)),
+    )
+
+
+def _run_starts(keys: Index) -> Index:
+    return np.flatnonzero(np.diff(keys, prepend=-1))

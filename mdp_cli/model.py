@@ -1,0 +1,138 @@
+"""A compiled, validated model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.engine.process import Process, spans
+from mdp_cli.errors import InputError, Location
+from mdp_cli.names import Names
+from mdp_cli.outcomes import Outcomes, Source, pair_keys
+from mdp_cli.settings import Options, Settings
+from mdp_cli.types import Floats, Index, Mask
+
+NO_ACTION = -1
+
+
+@dataclass(frozen=True, eq=False)
+class GridLayout:
+    cells: Index  # (rows, columns): the state in each cell, or -1 for a wall
+    symbols: list[list[str]]
+    moves: Mapping[str, tuple[int, int]]  # each action's step in (rows, columns)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Context:
+    """What a reader knows of a model besides its arrays. Amounts are in reported units."""
+
+    states: Names
+    actions: Names
+    settings: Settings
+    options: Options = field(default_factory=Options)
+    state_rewards: Floats | None = None  # R(s)
+    start: Floats | None = None  # a probability per state
+    final: Floats | None = None
+    target: Mask | None = None
+    labels: Mapping[str, Mask] = field(default_factory=dict)
+    name: str | None = None
+    description: str | None = None
+    origin: Path | str | None = None  # an absolute path, or text such as "gym:Taxi-v4"
+    parameters: Mapping[str, Any] = field(default_factory=dict)  # numbers and nested lists
+    reads_discount: bool = False  # an expression uses the discount, so changing it needs a rebuild
+    grid: GridLayout | None = None
+    source: Source | None = None
+    condition: Callable[[str], Mask] | None = None  # the states in which an expression holds
+    locate: Callable[[int, int], Location | None] = lambda state, action: None  # NO_ACTION: the state
+    notes: tuple[str, ...] = ()
+
+    def select(self, text: str) -> Index:
+        """The states meant by a state's name, a label or a condition."""
+        if (state := self.states.find(text)) is not None:
+            return np.array([state])
+        if text in self.labels:
+            return np.flatnonzero(self.labels[text])
+        if self.condition is not None:
+            return np.flatnonzero(self.condition(text))
+        labels = f"Labels: {', '.join(self.labels)}." if self.labels else None
+        hint = " ".join(filter(None, (self.states.suggest(text), labels)))
+        raise InputError(f"'{text}' is neither a state nor a label", hint=hint)
+
+    def describe(self, state: int, action: int) -> str:
+        return f"state '{self.states[state]}', action '{self.actions[action]}'"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Model(Context):
+    """Made by `load`, `from_pairs`, `from_arrays` or `from_gymnasium`.
+
+    `process` is what the engine maximises: costs negated, R(s) added to each choice, continuous time
+    uniformised at `rate`. A terminal state, and so each target, has one choice, which pays R(s) and ends.
+    """
+
+    process: Process
+    terminal: Mask
+    action_ids: Index | None  # the action of each choice; None: its position in its state
+    rate: float = 1.0
+
+    def __repr__(self) -> str:
+        title = f"{self.name!r}, " if self.name else ""
+        return f"<Model {title}{len(self.states):,} states, {self.settings.criterion}>"
+
+    @property
+    def step_discount(self) -> float:
+        """The discount on one step of `process`."""
+        if self.settings.continuous:
+            return self.rate / (self.rate + (self.settings.discount_rate or 0))
+        return self.settings.discount
+
+    def with_discount(self, discount: float) -> "Model":
+        """The same arrays under another discount that suits the criterion. See `reads_discount`."""
+        options = replace(self.options, discount=discount)
+        return replace(self, settings=replace(self.settings, discount=discount), options=options)
+
+    def owners_of(self, choices: Index) -> Index:
+        return np.searchsorted(self.process.offsets, choices, side="right") - 1
+
+    def actions_of(self, choices: Index, states: Index | None = None) -> Index:
+        """The action of each choice, or NO_ACTION in a terminal state. Giving `states` saves a search."""
+        if self.action_ids is not None:
+            return self.action_ids[choices]
+        states = self.owners_of(choices) if states is None else states
+        return np.where(self.terminal[states], NO_ACTION, choices - self.process.offsets[states])
+
+    def choices_of(self, states: Index, actions: Index) -> Index:
+        """The choice for each (state, action), or -1 where the action is not available."""
+        first, count = self.process.offsets[states], np.diff(self.process.offsets)[states]
+        if self.action_ids is None:
+            listed = (actions >= 0) & (actions < count) & ~self.terminal[states]
+            return np.where(listed, first + actions, -1)
+        keys, wanted = pair_keys(self.process.owners, self.action_ids), pair_keys(states, actions)
+        order = np.argsort(keys, kind="stable")
+        found = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
+        return np.where((keys[found] == wanted) & (actions >= 0), found, -1)
+
+    def outcomes(self, choices: Index, limit: int | None = None) -> Outcomes:
+        """The outcomes of choices in states that are not terminal, each with its own reward if known."""
+        states = self.owners_of(choices)
+        if self.source is not None:
+            return self.source.outcomes(states, self.actions_of(choices, states), limit)
+        process, settings = self.process, self.settings
+        at, offsets = spans(process.indptr, process.rows[choices])
+        amounts = settings.sign * process.rewards[choices] * reward_divisor(settings, self.rate)
+        if self.state_rewards is not None:
+            amounts -= self.state_rewards[states]
+        if settings.continuous:
+            return Outcomes(
+                offsets, process.indices[at], self.rate * process.data[at], np.zeros(len(at)), amounts
+            )
+        return Outcomes(offsets, process.indices[at], process.data[at], np.repeat(amounts, np.diff(offsets)))
+
+
+def reward_divisor(settings: Settings, rate: float) -> float:
+    """What a reward per unit of time is divided by to make that of one uniformised step."""
+    if not settings.continuous or settings.criterion == "average":
+        return 1.0
+    return rate + (settings.discount_rate or 0)

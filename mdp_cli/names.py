@@ -1,0 +1,91 @@
+"""Names of states and actions, made on demand."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdp_cli.errors import did_you_mean
+from mdp_cli.types import Index
+
+Columns = dict[str, NDArray[Any]]
+_BATCH = 4096
+
+
+class Names(ABC):
+    """A numbered list of distinct names, each perhaps with values of variables."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, indices: Index) -> list[str]:
+        """The names at these positions."""
+
+    @abstractmethod
+    def find_all(self, names: Sequence[str]) -> Index:
+        """The position of each name, or -1."""
+
+    def columns(self, indices: Index) -> Columns:
+        """Each state variable or chosen quantity at these positions; NaN or None where there is none."""
+        return {}
+
+    def find(self, name: str) -> int | None:
+        position = int(self.find_all([name])[0])
+        return position if position >= 0 else None
+
+    def suggest(self, name: str) -> str | None:
+        return did_you_mean(name, self)
+
+    def __getitem__(self, index: int | np.integer[Any]) -> str:
+        return self.take(np.array([index]))[0]
+
+    def __iter__(self) -> Iterator[str]:
+        for first in range(0, len(self), _BATCH):
+            yield from self.take(np.arange(first, min(first + _BATCH, len(self))))
+
+
+class ListedNames(Names):
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def take(self, indices: Index) -> list[str]:
+        return list(map(self._names.__getitem__, indices.tolist()))
+
+    def find_all(self, names: Sequence[str]) -> Index:
+        position = self._positions.get
+        return np.array([position(name, -1) for name in names], dtype=np.int64)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self._names)}
+
+
+class NumberedNames(Names):
+    """The names 0, 1, 2, ..."""
+
+    def __init__(self, count: int, variables: Mapping[str, NDArray[Any]] | None = None) -> None:
+        self._count = count
+        self._variables = variables or {}
+
+    def __len__(self) -> int:
+        return self._count
+
+    def take(self, indices: Index) -> list[str]:
+        return list(map(str, indices.tolist()))
+
+    def find_all(self, names: Sequence[str]) -> Index:
+        numbers = np.array([int(n) if n.isdecimal() and len(n) < 12 else -1 for n in names], dtype=np.int64)
+        return np.where(numbers < self._count, numbers, -1)
+
+    def columns(self, indices: Index) -> Columns:
+        return {name: values[indices] for name, values in self._variables.items()}
+
+    def suggest(self, name: str) -> str | None:
+        return f"They are numbered from 0 to {self._count - 1}."

@@ -1,0 +1,67 @@
+"""Outcomes as the user wrote them, before equal next states are merged. Solvers never use them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdp_cli.engine.process import spans
+from mdp_cli.types import Floats, Index
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Outcomes of several choices: those of the i-th lie from offsets[i] to offsets[i + 1].
+
+    Amounts are in reported units and leave out R(s). In discrete time they include the action's
+    own reward. In continuous time `weight` is a rate, and `running` is each choice's own reward
+    per unit of time.
+    """
+
+    offsets: Index
+    next: Index
+    weight: Floats
+    reward: Floats
+    running: Floats | None = None
+
+    def take(self, choices: Index) -> "Outcomes":
+        at, offsets = spans(self.offsets, choices)
+        running = None if self.running is None else self.running[choices]
+        return Outcomes(offsets, self.next[at], self.weight[at], self.reward[at], running)
+
+
+class TooManyOutcomes(Exception):
+    """The outcomes cannot be listed within the limit, though they can be sampled."""
+
+
+class Source(ABC):
+    """Answers for (state, action) pairs whose state is not terminal."""
+
+    @abstractmethod
+    def outcomes(self, states: Index, actions: Index, limit: int | None = None) -> Outcomes:
+        """Lists the outcomes. A source that has to compute them may raise TooManyOutcomes past `limit`."""
+
+    def sample(self, states: Index, actions: Index, rng: np.random.Generator) -> tuple[Index, Floats]:
+        """One next state and reward per pair. Needed only where `outcomes` can raise TooManyOutcomes."""
+        raise NotImplementedError
+
+    def means(self, states: Index, actions: Index) -> dict[str, Floats]:
+        """The expected value of each `let` over one period."""
+        return {}
+
+
+class ListedSource(Source):
+    """Outcomes held in full, for the pairs (states[i], actions[i])."""
+
+    def __init__(self, states: Index, actions: Index, listed: Outcomes) -> None:
+        self._states, self._actions, self._listed = states, actions, listed
+
+    def outcomes(self, states: Index, actions: Index, limit: int | None = None) -> Outcomes:
+        keys = pair_keys(self._states, self._actions)
+        order = np.argsort(keys, kind="stable")
+        return self._listed.take(order[np.searchsorted(keys, pair_keys(states, actions), sorter=order)])
+
+
+def pair_keys(states: Index, actions: Index) -> Index:
+    """One sortable integer per (state, action)."""
+    return (states.astype(np.int64) << 32) + actions

@@ -1,0 +1,59 @@
+"""A policy, as choices of one model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mdp_cli.errors import MOST_PROBLEMS, InputError, Problems
+from mdp_cli.model import Model
+from mdp_cli.types import Floats, Index
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """One decision rule, for every state, terminal ones too.
+
+    A plain rule has one choice per state. A random one has the choices of state s from offsets[s]
+    to offsets[s + 1], with positive weights that sum to 1. A policy by stage is a list of rules.
+    """
+
+    choices: Index
+    offsets: Index | None = None
+    weights: Floats | None = None
+
+    @classmethod
+    def uniform(cls, model: Model) -> "Policy":
+        process = model.process
+        if process.choice_count == process.state_count:
+            return cls(process.offsets[:-1])
+        weights = 1 / np.diff(process.offsets)[process.owners]
+        return cls(np.arange(process.choice_count), process.offsets, weights)
+
+    @classmethod
+    def from_actions(cls, model: Model, actions: Index) -> "Policy":
+        """From an action number per state, as in `Result.policy`. Those of terminal states are ignored."""
+        count = len(model.states)
+        if actions.shape != (count,):
+            raise InputError(f"the policy has shape {actions.shape}, but the model has {count:,} states")
+        choices = model.choices_of(np.arange(count), actions.astype(np.int64))
+        choices[model.terminal] = model.process.offsets[:-1][model.terminal]
+        problems = Problems()
+        for state in np.flatnonzero(choices < 0)[:MOST_PROBLEMS]:
+            problems.add(f"action {actions[state]} is not available in state '{model.states[state]}'")
+        problems.raise_any()
+        return cls(choices)
+
+    @property
+    def is_random(self) -> bool:
+        return self.weights is not None
+
+    def matrix(self, choice_count: int) -> Any:
+        """The probability of each choice, with a row per state."""
+        offsets = np.arange(len(self.choices) + 1) if self.offsets is None else self.offsets
+        weights = np.ones(len(self.choices)) if self.weights is None else self.weights
+        return sparse.csr_array((weights, self.choices, offsets), shape=(len(offsets) - 1, choice_count))
+
+
+AnyPolicy = Policy | list[Policy]

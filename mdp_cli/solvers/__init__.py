@@ -1,0 +1,1 @@
+"""One module per criterion, composed from the engine."""
