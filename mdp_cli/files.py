@@ -1,0 +1,206 @@
+"""Reading and writing whole files: standard input, compression, and never losing what is on disk."""
+
+import io
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any
+
+from mdp_cli.errors import InputError, Location
+
+FileName = str | Path
+
+MAX_BYTES = 2 * 2**30
+FREELY_UNPACKED_BYTES = 256 * 2**20
+MAX_PACKING_RATIO = 200  # past the free amount; real models reach about 80
+_CHUNK = 2**22
+_PACKERS = {".gz": "gzip", ".xz": "lzma", ".bz2": "bz2"}
+_SIGNATURES = {rb"\x1f\x8b": "gzip", rb"\xfd7zXZ\x00": "lzma", rb"BZh[1-9]1AY&SY": "bz2"}
+
+_inputs: ContextVar[list[os.stat_result] | None] = ContextVar("inputs", default=None)
+
+
+def display_name(source: FileName) -> str:
+    return "<stdin>" if str(source) == "-" else str(source)
+
+
+def origin_of(source: FileName) -> Path | None:
+    return None if str(source) == "-" else Path(os.path.abspath(source))
+
+
+def without_packing(name: FileName) -> Path:
+    """The name less any .gz, .xz or .bz2."""
+    path = Path(name)
+    return path.with_suffix("") if path.suffix.lower() in _PACKERS else path
+
+
+def extension(name: FileName) -> str:
+    """The extension that tells the format: '.drn' for Model.DRN.gz."""
+    return without_packing(name).suffix.lower()
+
+
+def read_bytes(source: FileName) -> bytes:
+    """The content of a file or of standard input ('-'), unpacked if it is compressed."""
+    location = Location(display_name(source))
+    try:
+        if str(source) == "-":
+            data = _read_standard_input(sys.stdin)
+        else:
+            with open(source, "rb") as file:
+                data = _read_whole(file, location)
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror or error}", location) from None
+    except UnicodeError:
+        raise InputError("this is not a valid file name", location) from None
+    for signature, packer in _SIGNATURES.items():
+        if re.match(signature, data):
+            return _unpack(data, packer, location)
+    return data
+
+
+def read_text(source: FileName) -> str:
+    return decode(read_bytes(source), source)
+
+
+def decode(data: bytes, source: FileName) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"this is not UTF-8 text (byte 0x{error.object[error.start]:02x})",
+            Location(display_name(source), error.object.count(b"\n", 0, error.start) + 1),
+            "Save it with the encoding UTF-8 (in a spreadsheet: 'CSV UTF-8').",
+        ) from None
+
+
+def read_utf8(source: FileName) -> bytes:
+    """Text left as bytes for a bulk parser: checked, with no byte-order mark."""
+    data = read_bytes(source)
+    return data if data.isascii() else decode(data, source).encode()
+
+
+@lru_cache(maxsize=1)  # it can be read only once, but is looked at to tell its format
+def _read_standard_input(stream: Any) -> bytes:
+    if stream is None:
+        raise OSError("it is closed")
+    return _read_whole(stream.buffer, Location(display_name("-")))
+
+
+def _read_whole(file: IO[bytes], location: Location) -> bytes:
+    too_large = InputError(f"it is larger than {MAX_BYTES >> 30} GiB, which is the limit", location)
+    size = 0
+    with suppress(io.UnsupportedOperation):
+        status = os.fstat(file.fileno())
+        if (inputs := _inputs.get()) is not None:
+            inputs.append(status)
+        size = status.st_size
+    if size > MAX_BYTES:
+        raise too_large
+    return _read_up_to(file, MAX_BYTES, too_large, size)
+
+
+def _read_up_to(file: IO[bytes], limit: int, too_large: InputError, expected: int = 0) -> bytes:
+    chunks, size = [], 0
+    while chunk := file.read(max(_CHUNK, expected - size)):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            raise too_large
+    return b"".join(chunks)
+
+
+def unpacked_limit(packed_size: int) -> int:
+    return min(MAX_BYTES, max(FREELY_UNPACKED_BYTES, MAX_PACKING_RATIO * packed_size))
+
+
+def _unpack(packed: bytes, packer: str, location: Location) -> bytes:
+    import lzma
+    import tarfile
+    import zlib
+
+    limit = unpacked_limit(len(packed))
+    message = f"it unpacks to more than {limit >> 20:,} MiB, which is the limit for a file of its size"
+    too_large = InputError(message, location, "If it really is a model, unpack it first.")
+    try:
+        with import_module(packer).open(io.BytesIO(packed)) as file:
+            data = _read_up_to(file, limit, too_large)
+        if data[257:262] != b"ustar":
+            return data
+        with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:  # as Storm writes them
+            members = [member for member in archive if member.isfile()]
+    except (EOFError, OSError, lzma.LZMAError, tarfile.TarError, zlib.error) as error:
+        message = f"the compressed data is cut short or damaged ({error})"
+        raise InputError(message, location, "Copy or download the file again.") from None
+    if len(members) != 1:
+        raise InputError(f"this archive holds {len(members)} files", location, "Unpack it, and name one.")
+    return data[members[0].offset_data : members[0].offset_data + members[0].size]
+
+
+@contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """Until the block ends, no file that has been read in it can be written."""
+    token = _inputs.set([*(_inputs.get() or ())])
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def refuse_overwrite(output: FileName, inputs: Iterable[FileName | None] = ()) -> None:
+    """Raises if `output` is, by any name, one of `inputs` or a file read under `protecting_inputs`."""
+    if not os.path.isfile(output):
+        return
+    named = [os.stat(name) for name in inputs if name is not None and os.path.isfile(name)]
+    if any(os.path.samestat(os.stat(output), status) for status in [*named, *(_inputs.get() or ())]):
+        message = "this file is an input, and would be overwritten"
+        raise InputError(message, Location(str(output)), "Choose another name for the output.")
+
+
+@contextmanager
+def atomic_write(path: FileName) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of `path` once it is complete. Compresses by extension."""
+    refuse_overwrite(path)
+    is_stream = re.match(r"/dev/(std|fd/)|/proc/", os.path.abspath(path)) or (
+        os.path.exists(path) and not os.path.isfile(path)
+    )
+    try:
+        with open(path, "ab") if is_stream else _replacing(Path(os.path.realpath(path))) as file:
+            if packer := _PACKERS.get(Path(path).suffix.lower()):
+                with _packing(file, packer) as packed:
+                    yield packed
+            else:
+                yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot write it: {error.strerror or error}", Location(str(path))) from None
+
+
+def _packing(file: IO[bytes], packer: str) -> Any:
+    module = import_module(packer)
+    if packer == "gzip":  # with no name or time, so that equal content gives equal files
+        return module.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0)
+    return module.open(file, "wb", **({"preset": 1} if packer == "lzma" else {}))
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError("it is read-only")
+    draft = path.with_name(f".{path.name[:40]}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if path.exists():
+                draft.chmod(stat.S_IMODE(path.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,49 @@
+"""Which reader takes which file, for every format but YAML and JSON."""
+
+import re
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from mdp_cli.files import FileName, extension
+from mdp_cli.settings import Options
+
+if TYPE_CHECKING:
+    from mdp_cli.model import Model
+
+# Each format's module, imported on first use, and its extensions.
+_FORMATS = {
+    "csv": ("csv_model", (".csv",)),
+    "tsv": ("csv_model", (".tsv", ".tab")),
+    "drn": ("drn", (".drn",)),
+    "prism": ("prism", (".tra", ".pexp", ".lab", ".sta", ".srew", ".trew", ".rew")),
+    "cassandra": ("cassandra", (".mdp", ".pomdp")),
+    "npz": ("npz", (".npz",)),
+    "gym": ("gym", ()),
+}
+FORMATS = tuple(name for name, (_, extensions) in _FORMATS.items() if extensions)
+_OPENINGS = {
+    "npz": rb"\APK\x03\x04",
+    "drn": rb"^@type\b",
+    "prism": rb"\A(#.*\n)*(\d+( \d+){1,3}|mdp|dtmc)\s*\n\s*[-\d]",
+    "cassandra": rb"^[ \t]*T[ \t]*:[ \t]*[\w*-]+\s*(:|identity|uniform|\s[\d.])",
+    "csv": rb'\A\W*(id)?(state|from)\w*"? *[,;\t] *"?(id)?action',
+}
+
+
+def format_by_name(source: FileName) -> str | None:
+    if str(source).startswith("gym:"):
+        return "gym"
+    return next((name for name, (_, endings) in _FORMATS.items() if extension(source) in endings), None)
+
+
+def format_by_content(data: bytes) -> str | None:
+    """The format of standard input, or of a file whose name does not tell."""
+    opening, flags = data[:4096], re.MULTILINE | re.IGNORECASE
+    return next((name for name, pattern in _OPENINGS.items() if re.search(pattern, opening, flags)), None)
+
+
+def load_foreign(format_name: str, source: FileName, options: Options) -> "Model":
+    from mdp_cli.formats.draft import compile_model
+
+    module = import_module(f"mdp_cli.formats.{_FORMATS[format_name][0]}")
+    return compile_model(module.read(source, options))
