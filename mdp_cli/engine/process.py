@@ -10,14 +10,20 @@ from scipy import sparse
 from mdp_cli.types import Floats, Index, Mask
 
 MAX_ENTRIES = 2**31 - 1
+ROUNDOFF = 2.0**-53  # the relative error of one operation on doubles
+
+Arrays = tuple[Index, Floats, Index, Index, Index, Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class Process:
     """States own runs of choices; each choice has a reward and points at a row of probabilities.
 
-    Choices may share a row. A row stands for its exact normalisation, holds no zero and names no
-    state twice. An empty row ends the process. Every state has a choice. Index arrays are int32.
+    Choices may share a row. A row stands for its exact normalisation and holds no zero; in a Model it
+    names no state twice. An empty row ends the process. Every state has a choice. Index arrays are int32.
+
+    A process computed from another carries its rounding: a true reward is at most `slack` below the
+    stored one, and a true probability differs from the stored one by at most the share `blur`.
     """
 
     offsets: Index
@@ -26,6 +32,8 @@ class Process:
     indptr: Index
     indices: Index
     data: Floats
+    slack: Floats | None = None
+    blur: float = 0.0
 
     @classmethod
     def of(cls, offsets: Index, rewards: Floats, rows: Index, matrix: Any) -> "Process":
@@ -53,7 +61,34 @@ class Process:
     @cached_property
     def transition_count(self) -> int:
         """Entries as if no row were shared."""
-        return int(np.diff(self.indptr)[self.rows].sum(dtype=np.int64))
+        return int(self.row_lengths.take(self.rows).sum(dtype=np.int64))
+
+    @cached_property
+    def row_lengths(self) -> Index:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    @cached_property
+    def longest_row(self) -> int:
+        return int(self.row_lengths.max(initial=0))
+
+    @cached_property
+    def can_end(self) -> bool:
+        return not self.row_lengths.all()
+
+    @property
+    def shares_rows(self) -> bool:
+        return self.choice_count > 1.25 * self.row_count
+
+    @property
+    def size(self) -> int:
+        """The steps in one backup."""
+        return len(self.data) + self.choice_count
+
+    @cached_property
+    def arrays(self) -> Arrays:
+        """What kernels take."""
+        offsets, rows, indptr, indices = map(unsigned, (self.offsets, self.rows, self.indptr, self.indices))
+        return offsets, self.rewards, rows, indptr, indices, self.data
 
     @cached_property
     def matrix(self) -> Any:
@@ -69,10 +104,37 @@ class Process:
     @cached_property
     def ending(self) -> Mask:
         """The choices that end the process."""
-        return np.asarray((self.indptr[1:] == self.indptr[:-1])[self.rows])
+        return np.asarray(self.row_lengths == 0).take(self.rows)
 
-    def with_rewards(self, rewards: Floats) -> "Process":
-        return replace(self, rewards=rewards)
+    def with_rewards(self, rewards: Floats, slack: Floats | None = None) -> "Process":
+        return replace(self, rewards=rewards, slack=slack)
+
+    def negated(self) -> "Process":
+        return self.with_rewards(
+            -self.rewards if self.slack is None else self.slack - self.rewards, self.slack
+        )
+
+    def states_with(self, choices: Mask) -> Mask:
+        """The states that own one of these choices."""
+        found = np.zeros(self.state_count, bool)
+        found[self.owners[choices]] = True
+        return found
+
+    def first_of(self, choices: Mask) -> Index:
+        """Each state's first choice among these, or -1."""
+        listed = np.flatnonzero(choices)[::-1]
+        first = np.full(self.state_count, -1, np.int32)
+        first[self.owners[listed]] = listed
+        return first
+
+    def may_enter(self, states: Mask) -> Mask:
+        """The choices that can lead to one of these states."""
+        return np.asarray(self.matrix @ states.astype(float) > 0).take(self.rows)
+
+
+def unsigned(index: Index) -> Index:
+    """Unsigned indices spare Numba its checks for negative ones."""
+    return as_index(index).view(np.uint32)
 
 
 def as_index(array: Any) -> Index:
@@ -84,6 +146,13 @@ def offsets_of(counts: Index) -> Index:
     offsets = np.zeros(len(counts) + 1, dtype=np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
+
+
+def run_offsets(owners: Index, count: int) -> Index:
+    """The offsets that `owners` has once it is sorted."""
+    if len(owners) > 32 * count and not np.any(owners[1:] < owners[:-1]):
+        return np.searchsorted(owners, np.arange(count + 1, dtype=owners.dtype))
+    return offsets_of(np.bincount(owners, minlength=count))
 
 
 def spans(offsets: Index, runs: Index) -> tuple[Index, Index]:

@@ -1,59 +1,114 @@
 """Checking rows of probabilities, and turning rows of rates into them."""
 
 from collections.abc import Callable, Iterable
-from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.errors import Problems
+from mdp_cli.engine.rows import copy_rows, first_equals, stored_rows
+from mdp_cli.errors import MOST_PROBLEMS, Problems
 from mdp_cli.types import Index
 
 if TYPE_CHECKING:
     from mdp_cli.formats.draft import Draft
 
 _MOST_ROUNDING = 0.02
+_MOST_NOTES = 5
+_Pair = Callable[[int], tuple[int, int]]  # the state and action of a choice
+
+
+class CleanRows(NamedTuple):
+    rows: Index  # the row of each choice
+    matrix: Any
+    rate: float  # of uniformisation
+    notes: list[str]
 
 
 def printed_rounding(numbers: Iterable[str]) -> float:
     """How far a sum may be off because its terms were printed with three or more decimals."""
+    from decimal import Decimal
+
     places = [-int(Decimal(number).as_tuple().exponent) for number in numbers]
     return min(sum(0.5 * 10.0**-count for count in places if count >= 3) * (1 + 1e-9), _MOST_ROUNDING)
 
 
 def clean_rows(
-    draft: "Draft", owners: Index, rows: Index | None, action: Callable[[int], int], problems: Problems
-) -> tuple[Index, Any, float, list[str]]:
-    """The row of each choice, the rows in use, the uniformisation rate and any notes."""
-    rows = np.arange(len(owners)) if rows is None else rows
-    matrix, rate, notes = sparse.csr_array(draft.matrix), 1.0, []
+    draft: "Draft", owners: Index, rows: Index | None, pair: _Pair, problems: Problems
+) -> CleanRows:
+    """A checked copy of the rows that these choices use. `rows` is None if choice i has row i."""
+    matrix, rate = draft.matrix, 1.0
     if draft.settings.continuous:
-        matrix, rate = _uniformised(matrix[rows], owners)
-        rows = np.arange(len(owners))
-    used, first, rows = np.unique(rows, return_index=True, return_inverse=True)
-    matrix = matrix[used].astype(float)
-    sums = matrix.sum(axis=1)
-    negative = matrix.minimum(0).sum(axis=1) < 0
-    for row in np.flatnonzero(~(abs(sums - 1) <= draft.sum_tolerance) | negative):
-        pair = int(owners[first[row]]), action(int(first[row]))
-        typed = map(repr, matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]].tolist())
-        text = f"{draft.describe(*pair)}: the probabilities sum to {sums[row]:.10g}"
-        if negative[row] or not np.isfinite(sums[row]):
-            problems.add(f"{draft.describe(*pair)}: a probability is not from 0 to 1", draft.locate(*pair))
-        elif abs(sums[row] - 1) <= (draft.rounding(used[row]) if draft.rounding else printed_rounding(typed)):
-            notes.append(text + ", and were rescaled.")
-        else:
-            problems.add(text + ", not 1", draft.locate(*pair))
+        matrix, rate = _uniformised(draft, matrix if rows is None else matrix[rows], owners, pair, problems)
+        rows = None
+    stored = stored_rows(matrix)
+    typed_rows = rows
+    if draft.rows is None and (firsts := first_equals(stored)) is not None:
+        rows = firsts if rows is None else firsts.take(rows)
+    kept, rows = (
+        (None, np.arange(len(owners), dtype=np.int32)) if rows is None else _in_use(rows, matrix.shape[0])
+    )
+    copied = copy_rows(stored, kept, len(draft.states), draft.sum_tolerance)
+
+    notes: list[str] = []
+    if len(copied.doubtful):
+        user = np.empty(len(copied.indptr), np.int64)
+        user[rows[::-1]] = np.arange(len(rows))[::-1]
+        for choice in np.sort(user[copied.doubtful]).tolist():
+            row = choice if typed_rows is None else int(typed_rows[choice])
+            fault, hint = _fault(draft, matrix, row)
+            if hint or len(notes) < _MOST_NOTES:
+                text = f"{draft.describe(*pair(choice))}: {fault}"
+                problems.add(text, draft.locate(*pair(choice)), hint) if hint else notes.append(text)
+        if (others := len(copied.doubtful) - len(notes)) > 0:
+            notes.append(f"The probabilities of {others:,} more choices were rescaled too.")
     problems.raise_any()
-    matrix.eliminate_zeros()
-    matrix.sum_duplicates()
-    matrix.data /= np.repeat(sums, np.diff(matrix.indptr))
-    return rows, matrix, rate, notes[:5]
+    shape = (len(copied.indptr) - 1, len(draft.states))
+    clean = sparse.csr_array((copied.data, copied.indices, copied.indptr), shape=shape)
+    if copied.untidy:
+        clean.sum_duplicates()
+        clean.eliminate_zeros()
+    return CleanRows(rows, clean, rate, notes)
 
 
-def _uniformised(rates: Any, owners: Index) -> tuple[Any, float]:
-    totals = rates.sum(axis=1)
+def _in_use(rows: Index, count: int) -> tuple[Index, Index]:
+    """The rows that occur, and `rows` as positions among them."""
+    used = np.zeros(count, bool)
+    used[rows] = True
+    kept = np.flatnonzero(used)
+    position = np.empty(count, np.int32)
+    position[kept] = np.arange(len(kept), dtype=np.int32)
+    return kept, position.take(rows)
+
+
+def _fault(draft: "Draft", matrix: Any, row: int) -> tuple[str, str | None]:
+    """What is wrong with a row, and how to mend it. There is no hint where rescaling has mended it."""
+    entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
+    numbers, following = matrix.data[entries].astype(float).tolist(), matrix.indices[entries].tolist()
+    if not all(0 <= state < len(draft.states) for state in following):
+        return "a next state does not exist", f"They are numbered from 0 to {len(draft.states) - 1}."
+    if wrong := [number for number in numbers if not 0 <= number < np.inf]:
+        return f"a probability is {wrong[0]:g}", "Probabilities run from 0 to 1."
+    total = sum(numbers)
+    allowed = draft.rounding(row) if draft.rounding else printed_rounding(map(repr, numbers))
+    if abs(total - 1) <= allowed:
+        return f"the probabilities sum to {total:.10g}, and were rescaled.", None
+    if abs(total - 100) <= 1:
+        hint = "If these are percentages, divide them by 100."
+    else:
+        hint = f"Add the missing {1 - total:.6g}." if total < 1 else f"Take {total - 1:.6g} away."
+    return f"the probabilities sum to {total:.10g}, not 1", hint
+
+
+def _uniformised(
+    draft: "Draft", rates: Any, owners: Index, pair: _Pair, problems: Problems
+) -> tuple[Any, float]:
+    for entry in np.flatnonzero(~((rates.data >= 0) & (rates.data < np.inf)))[:MOST_PROBLEMS]:
+        at = pair(int(np.searchsorted(rates.indptr, entry, side="right")) - 1)
+        message = f"{draft.describe(*at)}: a rate is {rates.data[entry]:g}"
+        problems.add(message, draft.locate(*at), "A rate is a finite number, 0 or more.")
+    problems.raise_any()
+    totals = rates @ np.ones(rates.shape[1])
     rate = float(totals.max(initial=0)) or 1.0
     stay = sparse.csr_array((rate - totals, owners, np.arange(len(owners) + 1)), shape=rates.shape)
-    return (rates + stay) / rate, rate
+    return (sparse.csr_array(rates) + stay) / rate, rate

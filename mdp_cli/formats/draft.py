@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.process import MAX_ENTRIES, Process, as_index, offsets_of
+from mdp_cli.engine.process import MAX_ENTRIES, Process, as_index, offsets_of, run_offsets
 from mdp_cli.errors import MOST_PROBLEMS, InputError, Problems
 from mdp_cli.formats.distributions import clean_rows
 from mdp_cli.model import NO_ACTION, Context, Model, reward_divisor
@@ -40,15 +40,14 @@ def compile_model(draft: Draft) -> Model:
     target, terminal = _endings(draft)
     problems = Problems()
     choices = _live_choices(draft, terminal, problems)
-    counts = np.bincount(choices.owners, minlength=len(terminal))
+    counts = np.diff(run_offsets(choices.owners, len(terminal)))
     _check_states(draft, terminal, counts, problems)
-    rows, matrix, rate, notes = clean_rows(draft, choices.owners, choices.rows, choices.action, problems)
-    problems.raise_any()
+    rows, matrix, rate, notes = clean_rows(draft, choices.owners, choices.rows, choices.pair, problems)
 
     rewards = choices.amounts
     if draft.state_rewards is not None:
         rewards = rewards + draft.state_rewards[choices.owners]
-    rewards = rewards / (draft.settings.sign * reward_divisor(draft.settings, rate))
+    rewards = rewards * (draft.settings.sign / reward_divisor(draft.settings, rate))
     action_ids = choices.action_ids
     if terminal.any():
         places = offsets_of(counts)[:-1][terminal]
@@ -98,10 +97,11 @@ class _Choices:
         rows = kept if self.rows is None else self.rows[kept]
         return _Choices(self.owners[kept], action_ids, self.amounts[kept], rows)
 
-    def action(self, choice: int) -> int:
+    def pair(self, choice: int) -> tuple[int, int]:
+        state = int(self.owners[choice])
         if self.action_ids is not None:
-            return int(self.action_ids[choice])
-        return choice - int(np.searchsorted(self.owners, self.owners[choice]))
+            return state, int(self.action_ids[choice])
+        return state, choice - int(np.searchsorted(self.owners, state))
 
 
 def _live_choices(draft: Draft, terminal: Mask, problems: Problems) -> _Choices:
@@ -116,7 +116,7 @@ def _live_choices(draft: Draft, terminal: Mask, problems: Problems) -> _Choices:
         return choices
     kind, forbidding = ("cost", np.inf) if draft.settings.costs else ("reward", -np.inf)
     for choice in np.flatnonzero(~finite & (choices.amounts != forbidding))[:MOST_PROBLEMS].tolist():
-        pair = int(choices.owners[choice]), choices.action(choice)
+        pair = choices.pair(choice)
         message = f"{draft.describe(*pair)}: the {kind} is {choices.amounts[choice]}"
         problems.add(message, draft.locate(*pair), f"Give a number, or {forbidding} to forbid the action.")
     if choices.action_ids is None:

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 import numpy as np
 from scipy import sparse
 
+from mdp_cli.engine.process import ROUNDOFF
 from mdp_cli.outcomes import ListedSource, Outcomes, Source, pair_keys
 from mdp_cli.types import Floats, Index
 
@@ -52,6 +53,7 @@ def group_outcomes(
         base = np.nan_to_num(np.append(amount, 0)[offsets[:-1]], nan=0, posinf=0, neginf=0)
         shares = np.where(np.isfinite(weight), weight * (amount - base[choice]), 0)
         amounts = base + np.bincount(choice, shares, len(owners))
+        amounts = without_residue(amounts, np.bincount(choice, abs(weight * amount), len(owners)))
     return ListedChoices(
         owners=owners,
         action_ids=action_ids,
@@ -59,6 +61,11 @@ def group_outcomes(
         matrix=sparse.csr_array((probability, following, offsets), shape=(len(owners), state_count)),
         source=ListedSource(owners, action_ids, Outcomes(offsets, following, weight, amount)),
     )
+
+
+def without_residue(sums: Floats, sizes: Floats) -> Floats:
+    """Sums whose terms, of total size `sizes`, cancel but for rounding are 0: a fair bet earns nothing."""
+    return np.where((abs(sums) <= 8 * ROUNDOFF * sizes) & np.isfinite(sizes), 0.0, sums)
 
 
 def _run_starts(keys: Index) -> Index:

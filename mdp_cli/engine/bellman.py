@@ -1,0 +1,142 @@
+"""The Bellman backup: one product over the distinct rows, and one maximum over the choices."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_cli.engine.jit import inlined, kernel
+from mdp_cli.engine.process import Arrays, Process
+from mdp_cli.engine.threads import in_parts
+from mdp_cli.types import Floats, Index
+
+_UNSHARED = np.empty(0)
+_Summary = tuple[float, float, float, float]
+
+
+class Backup(NamedTuple):
+    before: Floats
+    values: Floats
+    choices: Index  # the first best of each state
+    low: float  # the least and greatest change of a value; NaN if one is not finite
+    high: float
+    size: float  # the largest value in size, before or after
+    lead: float  # the least margin of a best choice over those declared before it
+
+    @property
+    def change(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+
+def backup(process: Process, discount: float, values: Floats | None) -> Backup:
+    """`None` stands for zeros, which need no product."""
+    if values is None:
+        values, means = np.zeros(process.state_count), np.zeros(process.row_count)
+    else:
+        means = row_means(process, values) if process.shares_rows else _UNSHARED
+    best, choices = np.empty(process.state_count), np.empty(process.state_count, np.int32)
+    work = 2 * process.choice_count if len(means) else process.size
+    parts = in_parts(_backup, len(best), work, process.arrays, float(discount), values, means, best, choices)
+    low, high, size, lead = zip(*parts, strict=True)
+    if not sum(size) < np.inf:
+        return Backup(values, best, choices, np.nan, np.nan, np.inf, 0.0)
+    return Backup(values, best, choices, min(low), max(high), max(size), min(lead))
+
+
+def row_means(process: Process, values: Floats) -> Floats:
+    """The expected next value under each distinct row."""
+    means = np.empty(process.row_count)
+    in_parts(_row_means, len(means), len(process.data), process.arrays, values, means)
+    return means
+
+
+def choice_values(process: Process, discount: float, values: Floats) -> Floats:
+    """The same sums that `backup` compares."""
+    q = row_means(process, values).take(process.rows)
+    if discount != 1:
+        q *= discount
+    q += process.rewards
+    return q
+
+
+@inlined
+def _row_mean(indptr: Index, indices: Index, data: Floats, values: Floats, row: int) -> float:
+    total = 0.0
+    for entry in range(indptr[row], indptr[row + 1]):
+        total += data[entry] * values[indices[entry]]
+    return total
+
+
+@kernel
+def _row_means(first: int, last: int, arrays: Arrays, values: Floats, means: Floats) -> None:
+    _, _, _, indptr, indices, data = arrays
+    for row in range(max(first, 0), last):
+        means[row] = _row_mean(indptr, indices, data, values, row)
+
+
+@_row_means.by_arrays()
+def _row_means_by_arrays(first: int, last: int, arrays: Arrays, values: Floats, means: Floats) -> None:
+    from scipy import sparse
+
+    _, _, _, indptr, indices, data = arrays
+    means[:] = (
+        sparse.csr_array((data, indices.view(np.int32), indptr.view(np.int32)), (last, len(values))) @ values
+    )
+
+
+@kernel
+def _backup(
+    first: int,
+    last: int,
+    arrays: Arrays,
+    discount: float,
+    values: Floats,
+    means: Floats,
+    best: Floats,
+    choices: Index,
+) -> _Summary:
+    offsets, rewards, rows, indptr, indices, data = arrays
+    low, high, size, lead = np.inf, -np.inf, 0.0, np.inf
+    for state in range(max(first, 0), last):
+        top, earlier, chosen = -np.inf, -np.inf, offsets[state]
+        for choice in range(offsets[state], offsets[state + 1]):
+            row = rows[choice]
+            mean = means[row] if len(means) else _row_mean(indptr, indices, data, values, row)
+            q = rewards[choice] + discount * mean
+            if q > top:
+                top, earlier, chosen = q, top, choice
+        best[state], choices[state] = top, chosen
+        change = top - values[state]
+        low, high, lead = min(low, change), max(high, change), min(lead, top - earlier)
+        size = max(size, abs(top), abs(values[state])) if change == change else np.inf
+    return low, high, size, lead
+
+
+@_backup.by_arrays(6e-9)
+def _backup_by_arrays(
+    first: int,
+    last: int,
+    arrays: Arrays,
+    discount: float,
+    values: Floats,
+    means: Floats,
+    best: Floats,
+    choices: Index,
+) -> _Summary:
+    offsets, rewards, rows, indptr, _, _ = arrays
+    if not len(means):
+        means = np.empty(len(indptr) - 1)
+        _row_means_by_arrays(0, len(means), arrays, values, means)
+    q = rewards + discount * means.take(rows)
+    starts, counts = offsets[:-1], np.diff(offsets)
+    np.maximum.reduceat(q, starts, out=best)
+    attaining = np.flatnonzero(~(q < best.repeat(counts)))
+    choices[:] = attaining[np.searchsorted(attaining, starts)]
+    earlier = np.where(np.arange(len(q)) < choices.repeat(counts), q, -np.inf)
+    lead = np.min(best - np.maximum.reduceat(earlier, starts))
+    change = best - values
+    return (
+        float(change.min()),
+        float(change.max()),
+        float(np.maximum(abs(best), abs(values)).max()),
+        float(lead),
+    )

@@ -1,0 +1,133 @@
+"""The proofs. Any search may propose values and a policy; only these functions vouch for them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mdp_cli.engine.bellman import Backup
+from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.process import ROUNDOFF, Arrays, Process, unsigned
+from mdp_cli.types import Floats, Index
+
+_UNDERFLOW = 1e-305  # more than underflow can take from one sum
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+
+def row_rounding(process: Process) -> float:
+    """The relative error of a sum over one row, against that row's exact normalisation."""
+    return (3 * process.longest_row + 8) * ROUNDOFF + 2 * process.blur
+
+
+def backup_rounding(process: Process, size: float) -> float:
+    """The error of a backed-up value or of its change, where no value is larger than `size`."""
+    return row_rounding(process) * size + _UNDERFLOW if size else 0.0
+
+
+def discounted_interval(process: Process, discount: float, step: Backup, shortfall: float = 0.0) -> Interval:
+    """What to add to `step.values` to enclose both the optimum and the value of a policy.
+
+    The policy is `step.choices`, or one whose choices are at most `shortfall` worse in this backup.
+    """
+    if not step.size < np.inf:
+        return Interval(-np.inf, np.inf)
+    if process.slack is not None:
+        shortfall += float(process.slack[step.choices].max())
+    low, high = step.low - shortfall, step.high
+    if process.can_end:  # the end is a state whose value never changes
+        low, high = min(low, 0), max(high, 0)
+    future = discount / (1 - discount)
+    error = (backup_rounding(process, step.size) + 8 * ROUNDOFF * max(-low, high)) / (1 - discount)
+    return Interval(future * low - shortfall - error, future * high + error)
+
+
+def raise_to_ceiling(process: Process, ceiling: Floats, order: Index, sweeps: int) -> bool:
+    """Raises `ceiling` in place until no choice gains on it, without a discount.
+
+    If that succeeds, no policy that ends is worth more. `order` lists every state.
+    """
+    rounding = row_rounding(process)
+    for _ in range(sweeps):
+        raised = _raise(process.arrays, unsigned(order), rounding, ceiling, work=2 * process.size)
+        if raised <= 0:
+            return raised == 0
+    return False
+
+
+@kernel
+def _raise(arrays: Arrays, order: Index, rounding: float, ceiling: Floats) -> int:
+    """Returns how often a value rose, or -1 if one is not finite.
+
+    Rounding is charged on differences of values, so a level stretch passes however long one can stay on it.
+    """
+    offsets, rewards, rows, indptr, indices, data = arrays
+    raised = 0
+    for state in order:
+        choice = np.int64(offsets[state])
+        while choice < offsets[state + 1]:
+            here, row = ceiling[state], rows[choice]
+            drift, spread, leaving, level = 0.0, 0.0, 0.0, True
+            for entry in range(indptr[row], indptr[row + 1]):
+                difference = ceiling[indices[entry]] - here
+                drift += data[entry] * difference
+                spread += data[entry] * abs(difference)
+                leaving += data[entry] if indices[entry] != state else 0.0
+                level &= difference == 0
+            if indptr[row] == indptr[row + 1]:
+                drift, leaving = -here, 1.0
+            gain = rewards[choice] + (drift if level else drift + (rounding * spread + _UNDERFLOW))
+            if gain <= 0:
+                choice += 1
+                continue
+            ceiling[state] = max(here + gain / leaving, np.nextafter(here, np.inf))
+            if not (gain < np.inf and ceiling[state] < np.inf):
+                return -1
+            raised += 1
+    return raised
+
+
+def recentred(process: Process, discount: float, values: Floats) -> Process:
+    """The process in which every policy that ends or is discounted is worth `values` less.
+
+    Its rewards are r + γ·Pv − v, in about 79 bits. Solving it mends what doubles lost in `values`.
+    """
+    unit = 2.0 ** (max(int(np.frexp(abs(values).max())[1]), -900) - 26)
+    coarse = np.rint(values / unit) * unit
+    fine = values - coarse
+    head = np.rint(process.data * 2.0**26) / 2.0**26
+    heads, tails = (
+        sparse.csr_array((part, process.indices, process.indptr), shape=process.matrix.shape)
+        for part in (head, process.data - head)
+    )
+    exact = heads @ coarse  # 26 bits by 26 bits: nothing is rounded
+    ones = np.ones(len(values))
+    excess = np.where(process.row_lengths > 0, (heads @ ones - 1) + tails @ ones, 0)
+    rest = process.matrix @ fine + tails @ coarse
+    rest -= excess * (exact + rest)
+    tails.data = abs(tails.data)
+    rest_size = process.matrix @ abs(fine) + tails @ abs(coarse) + (tails @ ones + abs(excess)) * abs(exact)
+
+    rows, owners = process.rows, process.owners
+    lost = (1 - discount) * (exact + rest)[rows]
+    jump, small = exact[rows] - coarse[owners], rest[rows] - fine[owners]
+    rewards = (process.rewards - lost) + (jump + small)
+    error = 6 * ROUNDOFF * (abs(process.rewards) + abs(lost) + abs(jump) + abs(small))
+    error += 2 * row_rounding(process) * rest_size[rows] + _UNDERFLOW * bool(values.any())
+    if process.blur:
+        error += 2 * process.blur * _spreads(process, values)[rows]
+    return process.with_rewards(rewards + error, 2 * error + (0 if process.slack is None else process.slack))
+
+
+def _spreads(process: Process, values: Floats) -> Floats:
+    """The mean distance of each row's next values from their mean."""
+    row = np.repeat(np.arange(process.row_count), process.row_lengths)
+    distance = abs(values[process.indices] - (process.matrix @ values)[row])
+    return np.asarray(np.bincount(row, process.data * distance, process.row_count), float)

@@ -1,0 +1,100 @@
+"""The process that a policy leaves: one choice per state, and row i for state i."""
+
+import numpy as np
+from scipy import sparse
+
+from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.process import ROUNDOFF, Arrays, Process, spans, unsigned
+from mdp_cli.engine.threads import in_parts
+from mdp_cli.types import Floats, Index
+
+
+def under_policy(
+    process: Process, choices: Index, offsets: Index | None = None, weights: Floats | None = None
+) -> Process:
+    """With `offsets` and `weights`, state s mixes the choices from offsets[s] to offsets[s + 1]."""
+    if weights is not None and offsets is not None:
+        return _mixed(process, choices, offsets, weights)
+    count = len(choices)
+    rows = process.rows.take(choices)
+    indptr = np.zeros(count + 1, np.int32)
+    np.cumsum(process.row_lengths.take(rows), out=indptr[1:])
+    indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
+    copy = unsigned(indptr), unsigned(indices), data
+    in_parts(_copy_rows, count, len(data) + count, process.arrays, unsigned(rows), copy)
+    places = np.arange(count + 1, dtype=np.int32)
+    slack = None if process.slack is None else process.slack[choices]
+    return Process(
+        places, process.rewards.take(choices), places[:-1], indptr, indices, data, slack, process.blur
+    )
+
+
+def _mixed(process: Process, choices: Index, offsets: Index, weights: Floats) -> Process:
+    count = len(offsets) - 1
+    mixing = sparse.csr_array((weights, process.rows[choices], offsets), shape=(count, process.row_count))
+    blur = (2 * int(np.diff(offsets).max()) + 4) * ROUNDOFF
+    paid = weights * process.rewards[choices]
+    rewards, error = np.add.reduceat(paid, offsets[:-1]), blur * np.add.reduceat(abs(paid), offsets[:-1])
+    # Rewards that cancel are 0: rounding must not make a free loop worth infinity.
+    cancelled = abs(rewards) <= error
+    rewards[cancelled] = error[cancelled] = 0
+    places = np.arange(count + 1, dtype=np.int32)
+    chain = Process.of(places, rewards, places[:-1], mixing @ process.matrix)
+    return Process(
+        places, rewards + error, chain.rows, chain.indptr, chain.indices, chain.data, 2 * error, blur
+    )
+
+
+def sweep(chain: Process, discount: float, values: Floats, updated: Floats) -> tuple[float, float]:
+    """One backup of a chain, into `updated`. Returns the least and the greatest change."""
+    parts = in_parts(_sweep, len(values), chain.size, chain.arrays, discount, values, updated)
+    return min(low for low, _ in parts), max(high for _, high in parts)
+
+
+@kernel
+def _copy_rows(first: int, last: int, arrays: Arrays, rows: Index, copy: tuple[Index, Index, Floats]) -> None:
+    _, _, _, indptr, indices, data = arrays
+    new_indptr, new_indices, new_data = copy
+    for state in range(max(first, 0), last):
+        source, start = indptr[rows[state]], new_indptr[state]
+        for entry in range(start, new_indptr[state + 1]):
+            new_indices[entry], new_data[entry] = (
+                indices[source + entry - start],
+                data[source + entry - start],
+            )
+
+
+@_copy_rows.by_arrays(1e-8)
+def _copy_rows_by_arrays(
+    first: int, last: int, arrays: Arrays, rows: Index, copy: tuple[Index, Index, Floats]
+) -> None:
+    _, _, _, indptr, indices, data = arrays
+    entries, _ = spans(indptr, rows)
+    copy[1][:], copy[2][:] = indices[entries], data[entries]
+
+
+@kernel
+def _sweep(
+    first: int, last: int, arrays: Arrays, discount: float, values: Floats, updated: Floats
+) -> tuple[float, float]:
+    _, rewards, _, indptr, indices, data = arrays
+    low, high = np.inf, -np.inf
+    for state in range(max(first, 0), last):
+        mean = 0.0
+        for entry in range(indptr[state], indptr[state + 1]):
+            mean += data[entry] * values[indices[entry]]
+        updated[state] = rewards[state] + discount * mean
+        change = updated[state] - values[state]
+        low, high = min(low, change), max(high, change)
+    return low, high
+
+
+@_sweep.by_arrays(3e-9)
+def _sweep_by_arrays(
+    first: int, last: int, arrays: Arrays, discount: float, values: Floats, updated: Floats
+) -> tuple[float, float]:
+    _, rewards, _, indptr, indices, data = arrays
+    matrix = sparse.csr_array((data, indices.view(np.int32), indptr.view(np.int32)), (last, last))
+    updated[:] = rewards + discount * (matrix @ values)
+    change = updated - values
+    return float(change.min()), float(change.max())

@@ -1,0 +1,282 @@
+"""Which states can, or are sure to, reach which. Exact, on arrays, with no recursion."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.process import Arrays, Process, unsigned
+from mdp_cli.types import Index, Mask
+
+_Reversed = tuple[Index, Index, Index, Index, Index]
+
+
+class Approach(NamedTuple):
+    reached: Mask
+    choices: Index  # one that may lead a step nearer, or -1 in the goal and where there is none
+    order: Index  # the states reached, nearest first
+
+
+@dataclass(frozen=True, eq=False)
+class EndComponents:
+    count: int
+    labels: Index  # the component of each state, or -1
+    inside: Mask  # the choices that stay in their state's component
+
+
+class Graph:
+    """A process's transitions, with their reverse. `allowed` limits a search to some of the choices."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+
+    def approach(self, goal: Mask, allowed: Mask | None = None) -> Approach:
+        """The states from which some policy may reach the goal."""
+        return self._spread(goal, self._every() if allowed is None else allowed.copy(), None)
+
+    def forced(self, goal: Mask, allowed: Mask | None = None) -> tuple[Mask, Mask]:
+        """The states from which every policy may reach the goal, and the choices that avoid those states."""
+        allowed = (self._every() if allowed is None else allowed) & ~goal[self.process.owners]
+        counts = np.bincount(self.process.owners[allowed], minlength=len(goal)).astype(np.int32)
+        return self._spread(counts == 0, allowed, counts).reached, allowed
+
+    def sure(self, goal: Mask, allowed: Mask | None = None) -> tuple[Approach, Mask]:
+        """The states from which some policy reaches the goal with probability 1, and the choices that stay there."""
+        process = self.process
+        in_goal = goal[process.owners]
+        usable = (self._every() if allowed is None else allowed) & ~in_goal
+        for attempt in range(process.state_count + 1):
+            approach = self.approach(goal, usable)
+            if not (usable & process.may_enter(~approach.reached)).any():
+                break
+            # Loops hide that a state is lost, one at a time; a state is lost with its component's last exit.
+            loops = self.end_components(usable) if attempt == 1 else None
+            self._drop(~approach.reached, usable, loops)
+        return approach, usable & approach.reached[process.owners]
+
+    def end_components(self, allowed: Mask | None = None) -> EndComponents:
+        """The largest sets of states in which a policy can stay for ever and visit them all."""
+        process = self.process
+        inside = ~process.ending if allowed is None else allowed & ~process.ending
+        alone = inside & self._self_loops
+        inside &= ~alone  # set aside, so that a state with nothing else is trimmed like any other
+        labels = np.arange(process.state_count, dtype=np.int32)
+        settled = np.zeros(process.choice_count, bool)
+        while inside.any():
+            _, inside = self.forced(np.zeros(process.state_count, bool), inside)
+            blocks = strong_components(process, inside)
+            leaving = np.zeros(process.choice_count, bool)
+            _mark_leaving(process.arrays, inside, blocks, leaving, work=process.size)
+            split = np.zeros(process.state_count, bool)
+            split[blocks[process.owners[leaving]]] = True
+            whole = inside & ~split[blocks][process.owners]
+            members = np.flatnonzero(process.states_with(whole))
+            leader = np.empty(process.state_count, np.int32)
+            leader[blocks[members]] = members
+            labels[members] = leader[blocks[members]]
+            settled |= whole
+            inside &= ~(whole | leaving)
+        settled |= alone
+        members = np.flatnonzero(process.states_with(settled))
+        leading = np.zeros(process.state_count, bool)
+        leading[labels[members]] = True
+        numbered = np.full(process.state_count, -1, np.int32)
+        numbered[members] = (np.cumsum(leading) - 1)[labels[members]]
+        return EndComponents(int(leading.sum()), numbered, settled)
+
+    def _drop(self, lost: Mask, usable: Mask, loops: EndComponents | None) -> None:
+        """Takes from `usable` each choice that risks a lost state, and loses the states left with no way out."""
+        owners, group = self.process.owners, np.arange(len(lost), dtype=np.int32)
+        exits = usable & ~self._self_loops
+        if loops is not None:
+            members = np.flatnonzero(loops.labels >= 0)
+            leader = np.empty(loops.count, np.int32)
+            leader[loops.labels[members]] = members
+            group[members] = leader[loops.labels[members]]
+            exits &= ~loops.inside
+        left = exits & ~lost[owners]
+        counts = np.bincount(group[owners[left]], minlength=len(lost)).astype(np.int32)
+        lost = self._spread(lost, left, counts, self._reverse(group) if loops else None).reached[group]
+        usable &= ~lost[owners] & (left | ~exits)
+
+    def _every(self) -> Mask:
+        return np.ones(self.process.choice_count, bool)
+
+    def _spread(
+        self, goal: Mask, allowed: Mask, counts: Index | None, reverse: _Reversed | None = None
+    ) -> Approach:
+        reached, choices = goal.copy(), np.full(len(goal), -1, np.int32)
+        seeds = np.flatnonzero(goal)
+        order = np.empty(len(goal), np.int32)
+        order[: len(seeds)] = seeds
+        if not len(seeds):
+            return Approach(reached, choices, order[:0])
+        needed = np.ones(len(goal), np.int32) if counts is None else counts
+        queue = unsigned(order), len(seeds)
+        length = _spread(
+            reverse or self._reversed, *queue, allowed, needed, reached, choices, work=self.process.size
+        )
+        return Approach(reached, choices, order[:length])
+
+    @cached_property
+    def _self_loops(self) -> Mask:
+        process = self.process
+        leaving = process.ending.copy()
+        states = np.arange(process.state_count, dtype=np.int32)
+        _mark_leaving(process.arrays, self._every(), states, leaving, work=process.choice_count)
+        return ~leaving
+
+    @cached_property
+    def _reversed(self) -> _Reversed:
+        return self._reverse(None)
+
+    def _reverse(self, group: Index | None) -> _Reversed:
+        """The rows that enter each state, the choices that use each row, and the owner of each choice."""
+        process = self.process
+        indices = process.indices if group is None else group.take(process.indices)
+        owners = process.owners if group is None else group.take(process.owners)
+        places = np.arange(process.choice_count + 1, dtype=np.int32)
+        entering = _transposed(process.indptr, indices, process.state_count)
+        return *entering, *_transposed(places, process.rows, process.row_count), unsigned(owners)
+
+
+def _transposed(indptr: Index, indices: Index, columns: int) -> tuple[Index, Index]:
+    pattern = sparse.csr_array(
+        (np.ones(len(indices), bool), indices, indptr), shape=(len(indptr) - 1, columns)
+    )
+    flipped = pattern.tocsc()
+    return unsigned(flipped.indptr), unsigned(flipped.indices)
+
+
+def reachable(process: Process, sources: Mask) -> Mask:
+    """The states that some policy may reach from the sources."""
+    return np.asarray(strong_components(process, roots=np.flatnonzero(sources)) >= 0)
+
+
+def can_reach(process: Process, goal: Mask) -> Mask:
+    return Graph(process).approach(goal).reached
+
+
+def sure_to_reach(process: Process, goal: Mask) -> Mask:
+    return Graph(process).sure(goal)[0].reached
+
+
+def end_components(process: Process) -> EndComponents:
+    return Graph(process).end_components()
+
+
+def strong_components(process: Process, allowed: Mask | None = None, roots: Index | None = None) -> Index:
+    """Each state's component, numbered so that no transition leads to a higher one; -1 if no root reaches it."""
+    count = process.state_count
+    allowed = np.ones(process.choice_count, bool) if allowed is None else allowed
+    roots = np.arange(count, dtype=np.int32) if roots is None else roots
+    nodes = count + process.row_count
+    blocks, rank, scratch = (
+        np.full(nodes, -1, np.int32),
+        np.zeros(nodes, np.uint32),
+        np.empty((4, nodes), np.uint32),
+    )
+    _tarjan(process.arrays, allowed, unsigned(roots), blocks, rank, *scratch, work=2 * process.size)
+    return blocks[:count].copy()
+
+
+@kernel
+def _spread(
+    reverse: _Reversed,
+    queue: Index,
+    length: int,
+    allowed: Mask,
+    needed: Index,
+    reached: Mask,
+    choices: Index,
+) -> int:
+    """Backward search. A state joins once `needed` of its allowed choices may enter the set, which spends them."""
+    entering_from, entering, users_from, users, owners = reverse
+    seen = np.zeros(len(users_from), np.bool_)
+    head = 0
+    while head < length:
+        state = queue[head]
+        head += 1
+        for entry in range(entering_from[state], entering_from[state + 1]):
+            row = entering[entry]
+            if seen[row]:
+                continue
+            seen[row] = True
+            for use in range(users_from[row], users_from[row + 1]):
+                choice = users[use]
+                owner = owners[choice]
+                if allowed[choice] and not reached[owner]:
+                    allowed[choice] = False
+                    needed[owner] -= 1
+                    if needed[owner] == 0:
+                        reached[owner], choices[owner], queue[length] = True, choice, owner
+                        length += 1
+    return length
+
+
+@kernel
+def _mark_leaving(arrays: Arrays, allowed: Mask, blocks: Index, leaving: Mask) -> None:
+    offsets, _, rows, indptr, indices, _ = arrays
+    stays_in = np.full(len(indptr), -1, np.int32)  # spares a second look at a shared row
+    for state in range(len(blocks)):
+        for choice in range(offsets[state], offsets[state + 1]):
+            row = rows[choice]
+            if allowed[choice] and stays_in[row] != blocks[state]:
+                for entry in range(indptr[row], indptr[row + 1]):
+                    if blocks[indices[entry]] != blocks[state]:
+                        leaving[choice] = True
+                        break
+                else:
+                    stays_in[row] = blocks[state]
+
+
+@kernel
+def _tarjan(
+    arrays: Arrays,
+    allowed: Mask,
+    roots: Index,
+    blocks: Index,
+    rank: Index,
+    path: Index,
+    cursor: Index,
+    lowest: Index,
+    open_nodes: Index,
+) -> None:
+    """Tarjan's search, with the rows as nodes after the states so that a shared row is read once."""
+    offsets, _, rows, indptr, indices, _ = arrays
+    count = len(offsets) - 1
+    visited = found = opened = 0
+    for root in roots:
+        depth, child = -1, -1 if rank[root] else np.int64(root)
+        while child >= 0 or depth >= 0:
+            if child >= 0:
+                depth, visited = depth + 1, visited + 1
+                path[depth], open_nodes[opened] = child, child
+                rank[child] = lowest[depth] = visited
+                cursor[depth] = offsets[child] if child < count else indptr[child - count]
+                opened += 1
+            node, child = np.int64(path[depth]), -1
+            for edge in range(cursor[depth], offsets[node + 1] if node < count else indptr[node - count + 1]):
+                if node < count and not allowed[edge]:
+                    continue
+                other = np.int64(rows[edge]) + count if node < count else np.int64(indices[edge])
+                if not rank[other]:
+                    child, cursor[depth] = other, edge + 1
+                    break
+                if blocks[other] < 0:
+                    lowest[depth] = min(lowest[depth], rank[other])
+            if child >= 0:
+                continue
+            if lowest[depth] == rank[node]:
+                has_state = False
+                while blocks[node] < 0:
+                    opened -= 1
+                    blocks[open_nodes[opened]] = found
+                    has_state |= open_nodes[opened] < count
+                found += 1 if has_state else 0
+            else:
+                lowest[depth - 1] = min(lowest[depth - 1], lowest[depth])
+            depth -= 1
