@@ -1,1 +1,63 @@
-"""The command line."""
+"""The command line. Each command is a thin module that imports numeric libraries only when it runs."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from mdp_cli import __version__
+from mdp_cli.cli import messages
+from mdp_cli.cli.options import examples
+from mdp_cli.errors import InputError, did_you_mean
+from mdp_cli.files import protecting_inputs
+
+COMMANDS = "solve evaluate explain simulate analyze sweep check convert example schema".split()  # noqa: SIM905
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name in COMMANDS:
+            command: click.Command = import_module(f"{__name__}.{name}").command
+            command.name = name
+            return command
+        if ctx.resilient_parsing:
+            return None
+        hint = f"To solve it, run: mdp solve {name}" if os.path.isfile(name) else did_you_mean(name, COMMANDS)
+        ctx.fail(f"No such command {name!r}. {hint}")
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Runs a command, and turns whatever stops it into a message and an exit status."""
+        try:
+            with protecting_inputs(), messages.showing_progress():
+                return super().invoke(ctx)
+        except InputError as error:
+            messages.fail(*map(str, error.problems))
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit
+        except OSError as error:
+            messages.fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        except MemoryError as error:
+            messages.fail(f"out of memory. {error}\n  Make the model smaller, or ask for less with --state.")
+        except KeyboardInterrupt:
+            messages.say("Interrupted.")
+            ctx.exit(messages.INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=examples(
+        "mdp example                           # list the samples",
+        "mdp example gridworld | mdp solve -   # solve one",
+        "mdp example inventory > shop.yaml     # start a model of your own",
+        "mdp solve shop.yaml -o result.csv",
+    ),
+)
+@click.version_option(__version__, "--version", prog_name="mdp", message="%(prog)s %(version)s")
+def main() -> None:
+    """Solve Markov decision processes, with a proved error bound on every answer."""

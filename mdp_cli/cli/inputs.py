@@ -1,0 +1,96 @@
+"""From the names on a command line to a model and a policy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from mdp_cli.cli.messages import note
+from mdp_cli.errors import InputError
+from mdp_cli.settings import Options
+
+if TYPE_CHECKING:
+    from mdp_cli.formats.policies import PolicyFile
+    from mdp_cli.model import Model
+    from mdp_cli.policy import AnyPolicy
+    from mdp_cli.types import Index
+
+
+class Inputs(NamedTuple):
+    source: str | Path
+    options: Options
+    policy_file: "PolicyFile | None"
+    policy_parameters: Mapping[str, Any]
+
+
+def read_standard_input_once(*sources: str | None) -> None:
+    if sources.count("-") > 1:
+        raise click.UsageError("Only one file can come from standard input.")
+
+
+def resolve(source: str | None, policy_source: str | None, options: Options) -> Inputs:
+    """Reads the policy file, which may supply the model with its options, and take some of `--set`."""
+    read_standard_input_once(source, policy_source)
+    if policy_source is None:
+        if source is None:
+            raise click.UsageError("Missing argument 'MODEL'.")
+        return Inputs(source, options, None, {})
+
+    from mdp_cli.formats.policies import read_policy_file
+
+    file = read_policy_file(policy_source)
+    own = {name: value for name, value in options.parameters.items() if name in file.parameter_names}
+    others = {name: value for name, value in options.parameters.items() if name not in own}
+    options = replace(options, parameters=others)
+    if source is not None:
+        return Inputs(source, options, file, own)
+    if file.model is None:
+        hint = f"Name one: mdp {click.get_current_context().info_name} MODEL --policy {policy_source}"
+        raise InputError("the policy does not say which model it is for", hint=hint)
+    return Inputs(file.model, _overridden(file.options, options), file, own)
+
+
+def _overridden(stored: Options, given: Options) -> Options:
+    if given.criterion not in (None, stored.criterion):  # it drops stored settings, as it does a file's
+        stored = replace(stored, horizon=None, target=None, discount=None, discount_rate=None)
+    both = {
+        "parameters": {**stored.parameters, **given.parameters},
+        "terminal": (*stored.terminal, *given.terminal),
+    }
+    return replace(stored, **given.given() | both)
+
+
+def read_model(source: str | Path, options: Options) -> "Model":
+    from mdp_cli.formats.loading import load_model
+
+    model = load_model(source, options)
+    for text in model.notes:
+        note(text)
+    return model
+
+
+def read_model_and_policy(
+    source: str | None, policy_source: str | None, options: Options
+) -> tuple["Model", "AnyPolicy | None"]:
+    inputs = resolve(source, policy_source, options)
+    model = read_model(inputs.source, inputs.options)
+    if inputs.policy_file is None:
+        return model, None
+    return model, inputs.policy_file.bind(model, inputs.policy_parameters)
+
+
+def select_states(model: "Model", texts: Sequence[str]) -> "Index | None":
+    """The states that `--state` asks for, in model order; None for all."""
+    import numpy as np
+
+    if not texts:
+        return None
+    wanted = np.zeros(len(model.states), bool)
+    for text in texts:
+        states = model.select(text)
+        if not len(states):
+            raise InputError(f"no state matches --state '{text}'")
+        wanted[states] = True
+    return np.flatnonzero(wanted)

@@ -1,0 +1,151 @@
+"""The options that commands share, each declared once. A group of them reaches a command as one argument."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
+from typing import Any
+
+import click
+
+from mdp_cli.cli.output import FORMATS, Output
+from mdp_cli.settings import CRITERIA, Options
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+FILE = click.Path(readable=False)  # completes file names; the readers report what is wrong with a file
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def _option(*names: str, **settings: Any) -> click.Option:
+    return click.Option(names, **settings)
+
+
+def _bundle(name: str, build: Callable[..., Any], options: Sequence[click.Option]) -> Decorator:
+    """Adds the options to a command, which receives `build(**their values)` as the argument `name`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def bundled(**arguments: Any) -> Any:
+            values = {str(option.name): arguments.pop(str(option.name)) for option in options}
+            return command(**arguments, **{name: build(**values)})
+
+        vars(bundled).setdefault("__click_params__", []).extend(reversed(options))
+        return bundled
+
+    return decorate
+
+
+class _Positive(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = click.FLOAT.convert(value, param, ctx)
+        if not 0 < number < math.inf:
+            self.fail(f"{value} is not a positive number.", param, ctx)
+        return number
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    name, _, value = map(str.strip, text.partition("="))
+    if not name or not value:
+        raise click.BadParameter(f"write NAME=VALUE, not {text!r}.", param_hint="--set")
+    try:
+        parsed = json.loads(value)
+    except (ValueError, RecursionError):
+        return name, value  # an expression, such as 1/3
+    return name, parsed if type(parsed) in (int, float, list) else value
+
+
+def _model_options(minimize: bool, maximize: bool, parameters: Sequence[str], **rest: Any) -> Options:
+    if minimize and maximize:
+        raise click.UsageError("Give --minimize or --maximize, not both.")
+    objective = "minimize" if minimize else "maximize" if maximize else None
+    return Options(objective=objective, parameters=dict(map(_assignment, parameters)), **rest)
+
+
+model_options = _bundle(
+    "options",
+    _model_options,
+    [
+        _option("--discount", type=float, metavar="NUMBER", help="The discount per step, from 0 to 1."),
+        _option("--discount-rate", type=float, metavar="NUMBER", help="The same in continuous time."),
+        _option("--horizon", type=int, metavar="N", help="The number of decisions."),
+        _option(
+            "--criterion",
+            type=click.Choice(CRITERIA, case_sensitive=False),
+            metavar="NAME",
+            help=f"What a value is: {', '.join(CRITERIA)}.",
+        ),
+        _option("--target", metavar="STATES", help="What to reach: a state, a label or a condition."),
+        _option("--terminal", metavar="STATE", multiple=True, help="End the process here. Repeatable."),
+        _option("--minimize", is_flag=True, help="Seek the least value."),
+        _option("--maximize", is_flag=True, help="Seek the greatest value."),
+        _option(
+            "--set", "parameters", metavar="NAME=VALUE", multiple=True, help="Change a parameter. Repeatable."
+        ),
+        _option("--reward", metavar="NAME", help="The reward structure, in a file with several."),
+        _option("--input-format", metavar="NAME", help="yaml, json, csv, tsv, drn, prism, cassandra or npz."),
+    ],
+)
+
+
+def solver_options(methods: Sequence[str] | None) -> Decorator:
+    """Passes `solver`: keywords for `solve` or `evaluate`."""
+    options = [
+        _option(
+            "--tolerance",
+            type=_Positive(),
+            help="The error to prove.  [default: 1e-6, less for small values]",
+        ),
+        _option(
+            "--max-iterations", type=click.IntRange(1), metavar="N", help="Stop after this many iterations."
+        ),
+        _option("--time-limit", type=_Positive(), metavar="SECONDS", help="Stop solving after this long."),
+        _option("--threads", type=click.IntRange(1), metavar="N", help="Use at most this many threads."),
+    ]
+    if methods:
+        choice = click.Choice(methods, case_sensitive=False)
+        options.insert(
+            0, _option("--method", type=choice, default="auto", help="The algorithm.  [default: auto]")
+        )
+    return _bundle("solver", dict, options)
+
+
+def result_options(command: Command) -> Command:
+    """Passes `initial`, `q` and `trace`."""
+    for option in (
+        click.option("--trace", is_flag=True, help="Show each iteration."),
+        click.option("--q", is_flag=True, help="Show the value of each action."),
+        click.option("--initial", type=FILE, metavar="FILE", help="Start from these values or this policy."),
+    ):
+        command = option(command)
+    return command
+
+
+def policy_option(required: bool = False) -> Decorator:
+    text = "A policy, a result of solve, or the word uniform."
+    return click.option("--policy", "policy_source", type=FILE, metavar="FILE", required=required, help=text)
+
+
+def output_options(formats: Sequence[str] = FORMATS, plot: bool = True, states: bool = True) -> Decorator:
+    """Passes `output`."""
+    choice = click.Choice(formats, case_sensitive=False)
+    options = [
+        _option("--format", type=choice, metavar="NAME", help=f"{', '.join(formats)}.  [default: table]"),
+        _option("--json", "as_json", is_flag=True, help="Short for --format json."),
+        _option("-o", "--output", "path", type=FILE, metavar="FILE", help="Write here; format by extension."),
+    ]
+    if plot:
+        options.append(
+            _option("--plot", type=FILE, metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")
+        )
+    if states:
+        text = "Show only this state, label or condition. Repeatable."
+        options.append(_option("--state", "states", metavar="STATES", multiple=True, help=text))
+    options.append(_option("--all", is_flag=True, help="Show every row of a long table."))
+    return _bundle("output", partial(Output.from_options, formats), options)

@@ -1,0 +1,148 @@
+"""Where a command's result goes, and in which format."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mdp_cli import files
+from mdp_cli.cli import messages
+from mdp_cli.errors import InputError, Location
+from mdp_cli.report.text import Screen
+
+if TYPE_CHECKING:
+    from mdp_cli.report.writers import Batch
+    from mdp_cli.result import Result
+
+FORMATS = ("table", "json", "jsonl", "csv", "yaml")
+_PICTURES = (".png", ".svg", ".pdf")
+_EXTENSIONS = {
+    ".txt": "table",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".csv": "csv",
+    ".yaml": "yaml",
+    ".yml": "yaml",
+    ".tex": "latex",
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str = "table"
+    path: Path | None = None
+    plot: Path | None = None
+    states: tuple[str, ...] = ()
+    all: bool = False
+
+    @classmethod
+    def from_options(
+        cls,
+        formats: Sequence[str],
+        format: str | None,
+        as_json: bool,
+        path: str | None,
+        plot: str | None = None,
+        **rest: Any,
+    ) -> "Output":
+        if as_json and format not in (None, "json"):
+            raise click.UsageError(f"Give --json or --format {format}, not both.")
+        if plot is not None and Path(plot).suffix.lower() not in _PICTURES:
+            raise click.BadParameter(
+                f"the name must end in one of {', '.join(_PICTURES)}.", param_hint="--plot"
+            )
+        format = "json" if as_json else format
+        file = None if path is None or path == "-" else Path(path)
+        if file is not None:
+            format = _format_of(file, format, formats)
+        if plot is not None and file == Path(plot):
+            raise click.UsageError("-o and --plot name the same file.")
+        return cls(format or "table", file, None if plot is None else Path(plot), **rest)
+
+    def check(self) -> None:
+        """Refuses what could not be written. Call it once the inputs are read, before the long job."""
+        for path in filter(None, (self.path, self.plot)):
+            files.refuse_overwrite(path)
+            if path.is_dir():
+                raise InputError("this is a folder", Location(str(path)), "Name a file to write.")
+            if not path.parent.is_dir():
+                raise InputError(f"there is no folder '{path.parent}'", Location(str(path)), "Make it first.")
+
+    def write(
+        self,
+        record: Callable[[], Mapping[str, Any]],
+        rows: Callable[[], Iterable["Batch"]],
+        table: Callable[[Screen], Iterable[str]],
+    ) -> None:
+        """Writes the one form of a result that the format needs."""
+        if self.format in ("json", "yaml", "csv", "jsonl"):
+            from mdp_cli.report import writers
+
+            if self.format in writers.RECORD_FORMATS:
+                self._send(writers.RECORD_FORMATS[self.format](record()))
+            else:
+                self._send(writers.ROW_FORMATS[self.format](rows()))
+        elif self.path is None:
+            show(table(Screen.of(sys.stdout)))
+        else:
+            self._send(_joined(table(Screen())))
+
+    def _send(self, pieces: Iterable[str]) -> None:
+        if self.path is None:
+            print_data(pieces)
+            return
+        with files.atomic_write(self.path) as file:
+            for piece in pieces:
+                file.write(piece.encode())
+
+
+def _format_of(file: Path, named: str | None, formats: Sequence[str]) -> str:
+    known = {extension: format for extension, format in _EXTENSIONS.items() if format in formats}
+    implied = known.get(files.extension(file))
+    if named and implied not in (None, "table", named):
+        raise click.UsageError(
+            f"The name {file.name!r} means {implied}, but the format asked for is {named}."
+        )
+    if format := named or implied:
+        return format
+    hint = f"end the name in one of {', '.join(known)}, or give --format."
+    if file.suffix.lower() in _PICTURES:
+        hint = "for a picture, use --plot."
+    raise click.BadParameter(hint, param_hint="-o")
+
+
+def _joined(lines: Iterable[str]) -> Iterable[str]:
+    remaining = iter(lines)
+    while some := list(islice(remaining, 10_000)):
+        yield "\n".join(some) + "\n"
+
+
+def show(lines: Iterable[str]) -> None:
+    """Prints lines that were made for this screen."""
+    for piece in _joined(lines):
+        messages.clear_progress()
+        click.echo(piece, nl=False, color=True)
+
+
+def print_data(pieces: Iterable[str]) -> None:
+    """Prints the content of a file: as UTF-8, unless a terminal shows it."""
+    screen = Screen.of(sys.stdout) if sys.stdout.isatty() else None
+    for piece in pieces:
+        messages.clear_progress()
+        if screen is None:
+            click.echo(piece.encode(), nl=False)
+        else:
+            click.echo("\n".join(map(screen.safe, piece.split("\n"))), nl=False)
+
+
+def finish(result: "Result") -> None:
+    """Prints a result's notes, and ends with status 3 if its tolerance was not proved."""
+    for text in result.notes:
+        messages.note(text)
+    if not result.converged:
+        messages.say(result.stopped or "The tolerance was not proved.", "Stopped: ", "yellow")
+        raise click.exceptions.Exit(messages.NOT_PROVED)

@@ -1,0 +1,46 @@
+"""`mdp solve`"""
+
+from functools import partial
+from typing import Any
+
+import click
+
+from mdp_cli.cli.inputs import read_model, read_standard_input_once
+from mdp_cli.cli.options import FILE, examples, model_options, output_options, result_options, solver_options
+from mdp_cli.cli.output import Output
+from mdp_cli.settings import Options
+
+
+@click.command(
+    epilog=examples(
+        "mdp solve gridworld.yaml",
+        "mdp solve gridworld.yaml --discount 0.5 --q",
+        "mdp solve gridworld.yaml --method vi --trace",
+        "mdp solve inventory.yaml --set capacity=50 -o result.csv",
+        "mdp solve model.drn --criterion reach --target goal --maximize",
+    )
+)
+@click.argument("source", metavar="MODEL", type=FILE)
+@model_options
+@solver_options(("auto", "vi", "gs", "mpi", "pi", "lp"))
+@result_options
+@output_options()
+def command(
+    source: str,
+    options: Options,
+    solver: dict[str, Any],
+    initial: str | None,
+    q: bool,
+    trace: bool,
+    output: Output,
+) -> None:
+    """Find the optimal values and a policy that attains them.
+
+    MODEL is a file, - for standard input, or gym:ID for a Gymnasium environment.
+    """
+    from mdp_cli.cli.solving import run_and_report
+    from mdp_cli.solvers.api import solve
+
+    read_standard_input_once(source, initial)
+    model = read_model(source, options)
+    run_and_report(partial(solve, model, q=q, **solver), model, initial, trace, output)

@@ -1,0 +1,49 @@
+"""What `solve` and `evaluate` share: run the solver, then report, also after Ctrl-C."""
+
+from collections.abc import Callable
+
+import click
+
+from mdp_cli.cli import messages
+from mdp_cli.cli.inputs import select_states
+from mdp_cli.cli.output import Output, finish
+from mdp_cli.model import Model
+from mdp_cli.report.records import result_rows, streamed_record
+from mdp_cli.report.summary import summary_parts
+from mdp_cli.report.tables import result_lines
+from mdp_cli.result import Interrupted, Result
+from mdp_cli.types import Index
+
+
+def run_and_report(
+    solver: Callable[..., Result], model: Model, initial: str | None, trace: bool, output: Output
+) -> None:
+    states = select_states(model, output.states)
+    start = None
+    if initial is not None:
+        from mdp_cli.formats.policies import load_initial
+
+        start = load_initial(initial, model)
+    output.check()
+    try:
+        result = solver(initial=start, trace=states if trace and states is not None else trace)
+    except Interrupted as interruption:
+        _report(interruption.result, states, output)
+        messages.say("Interrupted. This is what was known.")
+        raise click.exceptions.Exit(messages.INTERRUPTED) from None
+    _report(result, states, output)
+    finish(result)
+
+
+def _report(result: Result, states: Index | None, output: Output) -> None:
+    output.write(
+        record=lambda: streamed_record(result, states, output.path),
+        rows=lambda: result_rows(result, states),
+        table=lambda screen: result_lines(result, screen, states, output.all),
+    )
+    if output.path is not None or output.format in ("csv", "jsonl"):  # the bound is not in sight otherwise
+        messages.say("; ".join(summary_parts(result)))
+    if output.plot is not None:
+        from mdp_cli.report.plots import plot_result
+
+        plot_result(result, output.plot)

@@ -1,0 +1,29 @@
+import json
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from mdp_cli import samples
+from mdp_cli.cli import main
+
+
+class Mdp:
+    """Runs `mdp` in this process, and checks its exit status unless `status` is None."""
+
+    def __call__(self, *arguments, input=None, status=0, env=None, charset="utf-8"):
+        runner = CliRunner(charset=charset, env={"COLUMNS": "80", **(env or {})}, catch_exceptions=False)
+        run = runner.invoke(main, list(map(str, arguments)), input=input, prog_name="mdp")
+        assert status in (None, run.exit_code), f"exit status {run.exit_code}\n{run.stderr}"
+        return run
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+
+@pytest.fixture
+def mdp(tmp_path, monkeypatch):
+    """The command, in a temporary working folder that holds the samples."""
+    shutil.copytree(samples.FOLDER, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return Mdp()
