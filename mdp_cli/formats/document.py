@@ -1,0 +1,180 @@
+"""A YAML or JSON file as plain data, and a cursor on it that can say where a value was written."""
+
+import gc
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from mdp_cli.errors import InputError, Location, Problems, did_you_mean
+from mdp_cli.files import FileName, display_name, extension, read_text
+
+MAX_DEPTH = 64
+TOO_DEEP = f"this is nested more than {MAX_DEPTH} deep, which is the limit"
+_FLAGS = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+_UNREAD_KEY = re.compile(r"x-|\$schema$")  # room for anchors, and for an editor's schema
+
+Locator = Callable[[Sequence[str | int]], Location]
+
+
+def fold(key: str) -> str:
+    return re.sub(r"[\s_-]", "", key).lower()
+
+
+class Keys:
+    """The keys that a mapping may have. Each entry is a key and then its synonyms."""
+
+    def __init__(self, *entries: str) -> None:
+        self._entries = entries
+        self.spellings = {word: entry.split()[0] for entry in entries for word in entry.split()}
+        self.names = list(dict.fromkeys(self.spellings.values()))
+        self._folded = {fold(word): name for word, name in self.spellings.items()}
+
+    def __add__(self, other: "Keys") -> "Keys":
+        return Keys(*self._entries, *other._entries)
+
+    def find(self, key: str) -> str | None:
+        return self.spellings.get(key) or self._folded.get(fold(key))
+
+    def suggest(self, key: str) -> str | None:
+        if ":" in key:
+            return "Put a space after the colon."
+        hint = did_you_mean(key, self.spellings)
+        return hint if hint and hint.endswith("?") else f"The keys here are: {', '.join(self.names)}."
+
+
+class Node:
+    """A value and the way to it. Scalars are text as typed; None stands where nothing was written."""
+
+    __slots__ = ("_locator", "path", "value")
+
+    def __init__(self, value: Any, locator: Locator, path: tuple[str | int, ...] = ()) -> None:
+        self.value, self._locator, self.path = value, locator, path
+
+    @classmethod
+    def at(cls, value: Any, location: Location) -> "Node":
+        return cls(value, lambda path: location)
+
+    @property
+    def key(self) -> str | int:
+        return self.path[-1] if self.path else ""
+
+    @property
+    def location(self) -> Location:
+        """Lines are not kept while reading, so the first use parses the file again."""
+        return self._locator(self.path)
+
+    @property
+    def is_mapping(self) -> bool:
+        return isinstance(self.value, dict)
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.value, list)
+
+    @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.value, str | bool)
+
+    def error(self, message: str, hint: str | None = None) -> InputError:
+        return InputError(message, self.location, hint)
+
+    def expected(self, wanted: str, hint: str | None = None) -> InputError:
+        kinds = {dict: "a mapping", list: "a list", type(None): "nothing"}
+        found = kinds.get(type(self.value)) or f"'{self.text()[:60]}'"
+        place = f" for '{self.key}'" if self.key and isinstance(self.key, str) else ""
+        return self.error(f"expected {wanted}{place}, but found {found}", hint)
+
+    def child(self, key: str | int) -> "Node":
+        if len(self.path) >= MAX_DEPTH:
+            raise self.error(TOO_DEEP)
+        return Node(self.value[key], self._locator, (*self.path, key))
+
+    def items(self) -> list[tuple[str, "Node"]]:
+        if self.value is not None and not self.is_mapping:
+            spaced = isinstance(self.value, str) and re.search(r":\S", self.value)
+            raise self.expected("'key: value' pairs", "Put a space after each colon." if spaced else None)
+        return [(key, self.child(key)) for key in self.value or ()]
+
+    def elements(self) -> list["Node"]:
+        if self.value is not None and not self.is_list:
+            raise self.expected("a list")
+        return [self.child(position) for position in range(len(self.value or ()))]
+
+    def listed(self) -> list["Node"]:
+        """The elements of a list, or a lone value as a list of one."""
+        return self.elements() if self.is_list or self.value is None else [self]
+
+    def text(self) -> str:
+        if not self.is_scalar:
+            hint = "Put it in quotes if it starts with [ { or #."
+            raise self.expected("a single value", hint)
+        return self.value if isinstance(self.value, str) else str(self.value).lower()
+
+    def flag(self) -> bool:
+        if not self.is_scalar or (flag := _FLAGS.get(self.text().strip().lower())) is None:
+            raise self.expected("true or false")
+        return flag
+
+    def fields(self, keys: Keys, problems: Problems | None = None) -> dict[str, "Node"]:
+        """The values by their keys' usual names. Faults are raised together, or added to `problems`."""
+        faults = problems or Problems()
+        found: dict[str, Node] = {}
+        for key, node in self.items():
+            if (name := keys.find(key)) is None:
+                if self.path or not _UNREAD_KEY.match(key):
+                    faults.add(f"unknown key '{key}'", node.location, keys.suggest(key))
+            elif name in found:
+                faults.add(f"'{key}' repeats '{found[name].key}'", node.location, "Keep one of them.")
+            else:
+                found[name] = node
+        if problems is None:
+            faults.raise_any()
+        return {name: node for name, node in found.items() if node.value is not None}
+
+    def known_fields(self, keys: Keys) -> dict[str, "Node"]:
+        """Like `fields`, for a mapping whose other keys are someone else's to check."""
+        named = ((keys.find(key), self.child(key)) for key in self.value if keys.find(key))
+        return {name: node for name, node in named if name and node.value is not None}
+
+
+def read_document(source: FileName, format_name: str | None = None) -> Node:
+    is_json = (format_name or extension(source)[1:]) == "json"
+    return parse_document(read_text(source), display_name(source), is_json)
+
+
+def parse_document(text: str, name: str, is_json: bool = False) -> Node:
+    """JSON is also YAML, but has a much faster parser, which is tried on whatever looks like it."""
+    from mdp_cli.formats import document_json
+
+    with collection_paused():
+        if is_json or re.match(r'\s*\{\s*"', text):
+            try:
+                return document_json.parse(text, name)
+            except document_json.NotJson:
+                if is_json:
+                    raise
+        from mdp_cli.formats import document_yaml
+
+        return document_yaml.parse(text, name)
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Python's search for cycles would visit millions of new lists again and again, and find none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

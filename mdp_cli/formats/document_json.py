@@ -1,0 +1,94 @@
+"""JSON as plain data, with numbers kept as typed."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.formats.document import TOO_DEEP, Node
+
+_GAP = re.compile(r"[\s,:]*")
+_STRUCTURE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]')
+_SURROGATE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_SKIPPER = json.JSONDecoder(parse_float=len, parse_int=len)
+
+
+class NotJson(InputError):
+    pass
+
+
+def parse(text: str, name: str) -> Node:
+    def located(position: int) -> Location:
+        return Location(name, text.count("\n", 0, position) + 1)
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(made := dict(pairs)) < len(pairs):
+            key, position = next(_repeated_keys(text))
+            raise InputError(f"the key '{key}' is repeated", located(position), "Keep one, or merge them.")
+        return made
+
+    @cache
+    def children(start: int) -> dict[str | int, int]:
+        return dict(_children(text, start))
+
+    def locate(path: Sequence[str | int]) -> Location:
+        position = _after_gap(text, 0)
+        for key in path:
+            position = children(position)[key]
+        return located(position) if path else Location(name)
+
+    try:
+        value = json.loads(
+            text, object_pairs_hook=mapping, parse_float=str, parse_int=str, parse_constant=str
+        )
+    except json.JSONDecodeError as error:
+        message = f"this is not valid JSON: {error.msg.removesuffix(' at')} (column {error.colno})"
+        raise NotJson(message, located(error.pos), _mend(text, error.pos)) from None
+    except RecursionError:
+        raise InputError(TOO_DEEP, Location(name)) from None
+    if "\\" in text and (half := next((m for m in _SURROGATE.finditer(text) if m[1]), None)):
+        raise InputError(f"{half[1]} is only half of a character", located(half.start()))
+    return Node(value, locate)
+
+
+def _mend(text: str, position: int) -> str | None:
+    rest = text[position : position + 80].strip()
+    if not rest:
+        return "The file ends too early. Was it cut short?"
+    if re.match(r",\s*[]}]", rest) or (rest[0] in "]}" and text[:position].rstrip().endswith(",")):
+        return "Remove the comma before the closing bracket."
+    if rest[0] in "/#":
+        return "JSON has no comments, and a fraction needs quotes. YAML allows both."
+    return "Names and expressions need straight double quotes, and items a comma between them."
+
+
+def _after_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _children(text: str, start: int) -> Iterator[tuple[str | int, int]]:
+    """Where each value begins, in the array or object that begins at `start`."""
+    position, count = _after_gap(text, start + 1), 0
+    while text[position] not in "]}":
+        key: str | int = count
+        if text[start] == "{":
+            key, position = _SKIPPER.raw_decode(text, position)
+            position = _after_gap(text, position)
+        yield key, position
+        position, count = _after_gap(text, _SKIPPER.raw_decode(text, position)[1]), count + 1
+
+
+def _repeated_keys(text: str) -> Iterator[tuple[str, int]]:
+    open_objects: list[set[str]] = []
+    for token in _STRUCTURE.finditer(text):
+        if token[0] == "{":
+            open_objects.append(set())
+        elif token[0] == "}":
+            open_objects.pop()
+        elif token[2]:
+            if (key := json.loads(token[1])) in open_objects[-1]:
+                yield key, token.start()
+            open_objects[-1].add(key)

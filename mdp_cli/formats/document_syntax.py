@@ -1,0 +1,88 @@
+"""What to tell someone whose YAML cannot be parsed."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from mdp_cli.errors import InputError, Location
+
+_LONGEST_MENDED_LINE = 400
+_INDEXED = re.compile(r"[\w)\]]\s*\[")
+
+
+def syntax_error(error: Any, text: str, name: str) -> InputError:
+    if isinstance(error, yaml.reader.ReaderError):
+        line = text.count("\n", 0, text.find(chr(max(error.character, 0)))) + 1
+        hint = f'Remove it, or write it as \\u{error.character:04x} inside "double quotes".'
+        return InputError("YAML does not allow this control character", Location(name, line), hint)
+    lines = re.split(r"\r\n|[\n\r\x85\u2028\u2029]", text)
+    problem = f"this is not valid YAML: {error.problem}"
+    at = min(error.problem_mark.line, len(lines) - 1)
+    opened = error.context_mark.line if error.context_mark else at
+    if "\t" in lines[at][: error.problem_mark.column + 1] and re.match(r"[ -]*\t", lines[at]):
+        return InputError("this line is indented with a tab", Location(name, at + 1), "Indent with spaces.")
+    if "\u00a0" in lines[at]:
+        return InputError(problem, Location(name, at + 1), "Replace its non-breaking spaces with plain ones.")
+    if mended := _with_quotes(lines[at]):
+        return InputError("YAML needs quotes here", Location(name, at + 1), f"Write: {mended}")
+    if "simple key" in (error.context or ""):
+        return InputError(problem, Location(name, opened + 1), "A key ends with a colon and a space.")
+    if re.search("flow|quoted", error.context or ""):
+        hint = f"Check that the bracket or quote opened on line {min(opened + 1, len(lines))} is closed."
+        return InputError(problem, Location(name, at + 1), hint)
+    hint = "Check the indentation, and the colons here and on the line above."
+    return InputError(problem, Location(name, at + 1), hint)
+
+
+def _with_quotes(line: str) -> str | None:
+    """The line with the quotes that it needs, if quotes are what it lacks."""
+    line = re.sub(r"\s+#[^'\"]*$", "", line).strip()
+    if len(line) > _LONGEST_MENDED_LINE or _parses(line):
+        return None
+    candidates = [_quote_indexing(line)]
+    if match := re.fullmatch(r"((?:- +)*(?:[\w ]+: +)?)([^{].*)", line):
+        is_balanced = all(match[2].count(pair[0]) == match[2].count(pair[1]) for pair in ("[]", "{}"))
+        if match[1] and is_balanced and not re.match(r"['\"][^'\"]*$", match[2]):
+            candidates.append(match[1] + _quoted(match[2]))
+    # A line in the middle of a collection is tried inside brackets.
+    return next(
+        (text for text in candidates if text != line and any(map(_parses, (text, f"[{text}]")))), None
+    )
+
+
+def _quote_indexing(line: str) -> str:
+    for start, end in reversed(list(_plain_values(line))):
+        if _INDEXED.search(value := line[start:end].rstrip()) or value[0] in "*%@`>|":
+            line = line[:start] + _quoted(value) + line[start + len(value) :]
+    return line
+
+
+def _plain_values(line: str) -> Iterator[tuple[int, int]]:
+    """Where each unquoted key or value lies, as its writer saw it: with its own brackets inside."""
+    start, depth = None, 0
+    for token in re.finditer(r"""(?<!\w)("[^"]*"|'[^']*')|^(- +)+|:\s|$|\S""", line):
+        text = token[0]
+        if start is None:
+            if len(text) == 1 and text not in "[]{},":
+                start, depth = token.start(), int(text == "(")
+        elif text in ("(", "[", "{"):
+            depth += 1
+        elif depth and text in (")", "]", "}"):
+            depth -= 1
+        elif not depth and text.strip() in ("", ",", "]", "}", ":") and text != ":":
+            yield start, token.start()
+            start = None
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _parses(text: str) -> bool:
+    try:
+        return all(yaml.parse(text, yaml.BaseLoader))
+    except (yaml.YAMLError, ValueError, OverflowError):
+        return False

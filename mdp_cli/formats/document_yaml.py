@@ -1,0 +1,213 @@
+"""YAML as plain data, built from the parser's events so that every scalar stays as it was typed."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import yaml
+from yaml import events as event_types
+
+from mdp_cli.errors import InputError, Location, did_you_mean
+from mdp_cli.formats.document import MAX_DEPTH, TOO_DEEP, Node, collection_paused
+
+MAX_ALIASED_VALUES = 5_000_000
+_Loader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_STARTS = (event_types.SequenceStartEvent, event_types.MappingStartEvent)
+_ENDS = (event_types.SequenceEndEvent, event_types.MappingEndEvent)
+
+
+class _Placed(str):
+    """A scalar that knows its line. They are made only once a line is asked for."""
+
+    line: int
+
+
+class _Unplaced(Exception):
+    """A fault that can be reported only with placed scalars."""
+
+
+def parse(text: str, name: str) -> Node:
+    if "\n\t" in text and "\n " not in text:  # tabs alone are unambiguous
+        text = re.sub(r"(?m)^\t+", lambda tabs: tabs[0].expandtabs(), text)
+
+    @cache
+    def placed() -> Any:
+        with collection_paused():
+            return _Builder(name, placing=True).build(text)
+
+    @cache
+    def line_of_keys(path: tuple[str | int, ...]) -> dict[str, int]:
+        return {key: key.line for key in _descend(placed(), path)}
+
+    def locate(path: Sequence[str | int]) -> Location:
+        if not path:
+            return Location(name)
+        if isinstance(key := path[-1], str):
+            return Location(name, line_of_keys(tuple(path[:-1]))[key])
+        value = _descend(placed(), path)
+        while value and not isinstance(value, str):
+            value = next(iter(value))
+        return Location(name, value.line) if isinstance(value, _Placed) else locate(path[:-1])
+
+    try:
+        try:
+            return Node(_Builder(name, placing=False).build(text), locate)
+        except _Unplaced:
+            return Node(placed(), locate)
+    except yaml.YAMLError as error:
+        from mdp_cli.formats.document_syntax import syntax_error
+
+        raise syntax_error(error, text, name) from None
+
+
+def _descend(value: Any, path: Iterable[str | int]) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
+class _Builder:
+    def __init__(self, name: str, placing: bool) -> None:
+        self._name, self._placing = name, placing
+        self._anchors: dict[str, Any] = {}
+        self._aliased = 0
+
+    def build(self, text: str) -> Any:
+        events: Iterator[Any] = iter(_Loader(text).get_event, None)
+        if "(" in text:
+            events = _rejoined(events)
+        is_bare = not (self._placing or "&" in text or "!" in text)
+        scalar = event_types.ScalarEvent
+        items: list[Any] = []
+        open_collections: list[tuple[list[Any], Any]] = []
+        for event in events:
+            kind = type(event)
+            if kind is scalar:
+                items.append((event.value or _empty(event)) if is_bare else self._scalar(event))
+            elif kind in _STARTS:
+                if len(open_collections) >= MAX_DEPTH:
+                    raise self._error(TOO_DEEP, event)
+                open_collections.append((items, event))
+                items = []
+            elif kind in _ENDS:
+                outer, start = open_collections.pop()
+                value = items if kind is _ENDS[0] else self._mapping(items, start)
+                outer.append(value if is_bare else self._marked(value, start))
+                items = outer
+            elif kind is event_types.AliasEvent:
+                items.append(self._alias(event))
+        documents = [item for item in items if item is not None]
+        if len(documents) > 1:
+            hint = "Remove the '---' between them, or save each in a file of its own."
+            raise InputError("this file holds several YAML documents", Location(self._name), hint)
+        return documents[0] if documents else None
+
+    def _error(self, message: str, event: Any, hint: str | None = None) -> InputError:
+        return InputError(message, Location(self._name, event.start_mark.line + 1), hint)
+
+    def _scalar(self, event: Any) -> Any:
+        value = event.value or _empty(event)
+        if self._placing and value is not None:
+            value = _Placed(value)
+            value.line = event.start_mark.line + 1
+        return self._marked(value, event)
+
+    def _marked(self, value: Any, event: Any) -> Any:
+        if event.tag and not re.fullmatch(r"tag:yaml.org,2002:(str|int|float|bool|null|seq|map)", event.tag):
+            hint = "Remove it, or put a name that starts with ! in quotes."
+            raise self._error(f"the YAML tag '{event.tag}' has no meaning here", event, hint)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            hint = did_you_mean(event.anchor, self._anchors) or "Put a name that starts with * in quotes."
+            raise self._error(f"no anchor '&{event.anchor}' is complete before this alias", event, hint)
+        level = [self._anchors[event.anchor]]
+        while level:
+            inner = [v.values() if type(v) is dict else v for v in level if isinstance(v, dict | list)]
+            self._aliased += sum(map(len, inner))
+            if self._aliased > MAX_ALIASED_VALUES:
+                message = f"aliases repeat more than {MAX_ALIASED_VALUES:,} values, which is the limit"
+                raise self._error(message, event, "Write a model of this size as rules.")
+            level = [value for values in inner for value in values]
+        return self._anchors[event.anchor]
+
+    def _mapping(self, items: list[Any], start: Any) -> dict[str, Any]:
+        pairs = iter(items)
+        try:
+            mapping = dict(zip(pairs, pairs))  # noqa: B905
+        except TypeError:
+            mapping = {None: None}
+        if None in mapping:
+            hint = "Put a name that starts with [ or { in quotes."
+            raise self._error("a key of this mapping is missing, or is not plain text", start, hint)
+        if 2 * len(mapping) < len(items):
+            raise self._repeated(items[::2], items[1::2])
+        if "<<" in mapping and not isinstance(mapping["<<"], str):
+            sources = mapping.pop("<<")
+            merged: dict[str, Any] = {}
+            for source in sources if isinstance(sources, list) else [sources]:
+                if not isinstance(source, dict):
+                    raise self._error("only mappings can be merged with '<<'", start)
+                merged |= {key: value for key, value in source.items() if key not in merged}
+            own_keys = {key: key for key in mapping}  # an overriding key has its own line
+            mapping = {own_keys.get(key, key): value for key, value in (merged | mapping).items()}
+        return mapping
+
+    def _repeated(self, keys: list[Any], values: list[Any]) -> Exception:
+        if not self._placing:
+            return _Unplaced()
+        first: dict[str, int] = {}
+        at = next(at for at, key in enumerate(keys) if first.setdefault(key, at) != at)
+        hint = f"It is also on line {keys[first[keys[at]]].line}. Keep one, or merge them."
+        if values[at] is None and keys[at].isdecimal():
+            hint = "Inside { }, a comma ends a value: write decimals with a point."
+        return InputError(f"the key '{keys[at]}' is repeated", Location(self._name, keys[at].line), hint)
+
+
+def _empty(event: Any) -> str | None:
+    return "" if event.style else None
+
+
+def _rejoined(events: Iterator[Any]) -> Iterator[Any]:
+    """Inside [ ] and { }, YAML splits min(x, 9) at the comma. This makes it one scalar again."""
+    flow_depth, unclosed, after_value = 0, 0, False
+    held: list[Any] = []
+    for event in events:
+        kind = type(event)
+        if kind is event_types.ScalarEvent and flow_depth and not event.style:
+            if after_value:
+                after_value = False
+                if not event.value:
+                    continue
+            if held or "(" in event.value:
+                held.append(event)
+                unclosed += event.value.count("(") - event.value.count(")")
+                if unclosed <= 0:
+                    pieces = [piece for piece in held if piece.value]
+                    # In { }, each piece after a comma was read as a key, and given an empty value.
+                    after_value = len(held) == 2 * len(pieces) - 2
+                    yield _joined(pieces)
+                    held, unclosed = [], 0
+                continue
+        elif held:
+            yield from held
+            held, unclosed = [], 0
+        if kind in _STARTS:
+            flow_depth += bool(event.flow_style)
+        elif kind in _ENDS:
+            flow_depth, after_value = max(flow_depth - 1, 0), False
+        yield event
+
+
+def _joined(pieces: list[Any]) -> Any:
+    texts = [pieces[0].value]
+    for before, piece in zip(pieces, pieces[1:], strict=False):
+        on_one_line = piece.start_mark.line == before.end_mark.line
+        blanks = piece.start_mark.column - before.end_mark.column - 1 if on_one_line else 1
+        texts.append(" " * blanks + piece.value)
+    pieces[0].value = ",".join(texts)
+    return pieces[0]
