@@ -4,7 +4,8 @@ import re
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mdp_cli.files import FileName, extension
+from mdp_cli.errors import InputError, Location
+from mdp_cli.files import FileName, display_name, extension
 from mdp_cli.settings import Options
 
 if TYPE_CHECKING:
@@ -45,5 +46,12 @@ def format_by_content(data: bytes) -> str | None:
 def load_foreign(format_name: str, source: FileName, options: Options) -> "Model":
     from mdp_cli.formats.draft import compile_model
 
+    location = Location(display_name(source))
+    if options.parameters and format_name != "gym":
+        message = f"--set cannot apply: {format_name.upper()} files have no parameters to change"
+        raise InputError(message, location, "Leave it out.")
+    if options.reward is not None and format_name not in ("drn", "prism"):
+        message = "--reward cannot apply: only DRN and PRISM files have several reward structures"
+        raise InputError(message, location, "Leave it out.")
     module = import_module(f"mdp_cli.formats.{_FORMATS[format_name][0]}")
     return compile_model(module.read(source, options))

@@ -1,0 +1,158 @@
+"""A column of text cells, turned into numbers or codes in bulk.
+
+Short columns are Python lists. Long ones are Arrow arrays, which pay for importing pyarrow. Either kind
+only finds the distinct texts and converts plain numbers; what any other text means is decided once, here.
+"""
+
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.errors import InputError, Location, Problems
+from mdp_cli.formats.guarding import unguard
+from mdp_cli.formats.numerals import Ambiguous, Notation
+from mdp_cli.types import Floats, Index, Mask
+
+ARROW_FROM = 100_000  # cells in a column
+_UNTIDY = re.compile(r"\0(?:[\s']|(?<=\s\0))")
+
+
+def arrow_pays(count: int) -> bool:
+    return count >= (ARROW_FROM // 50 if "pyarrow" in sys.modules else ARROW_FROM)
+
+
+def to_arrow(array: Any) -> Any:
+    import pyarrow as pa
+
+    array = np.ascontiguousarray(array)  # pa.array would import pandas, where that is installed
+    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, pa.py_buffer(array)])
+
+
+def excerpt(text: str) -> str:
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def first_seen(values: Index) -> tuple[Index, Index]:
+    """A code for each of these integers from 0 up, and the distinct ones in order of first appearance."""
+    count, size = len(values), int(values.max(initial=0)) + 1
+    if size > 4 * count + 1024:
+        distinct, ranks = np.unique(values, return_inverse=True)
+        codes, order = first_seen(ranks)
+        return codes, distinct[order]
+    first = np.full(size, count, np.int32)
+    np.minimum.at(first, values, np.arange(count, dtype=np.int32))
+    seen = values[np.sort(first[first < count])]
+    first[seen] = np.arange(len(seen))
+    return first.take(values), seen
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    values: Any  # a list of str, or an Arrow array of strings
+    locate: Callable[[int], Location]
+    what: str = "number"
+    notation: Notation = field(default_factory=Notation)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, row: int) -> str:
+        return str(self.values[row]).strip()
+
+    def called(self, what: str) -> "Cells":
+        return replace(self, what=what)
+
+    def take(self, rows: Index) -> "Cells":
+        listed = isinstance(self.values, list)
+        values = [self.values[row] for row in rows.tolist()] if listed else self.values.take(to_arrow(rows))
+        return replace(self, values=values, locate=lambda row: self.locate(int(rows[row])))
+
+    def followed_by(self, other: "Cells") -> "Cells":
+        if isinstance(self.values, list):
+            return replace(self, values=self.values + other.values)
+        import pyarrow as pa
+
+        return replace(self, values=pa.chunked_array(self.values.chunks + other.values.chunks))
+
+    def distinct(self) -> tuple[Index, list[str]]:
+        """A code for each cell, and the text of each code: stripped, unguarded, in order of appearance."""
+        codes, texts = _encode(self.values) if isinstance(self.values, list) else _encode_arrow(self.values)
+        if _UNTIDY.search("\0".join(["", *texts, ""])):
+            merged, texts = _encode([unguard(text.strip()) for text in texts])
+            codes = merged[codes]
+        return codes, texts
+
+    def texts(self) -> list[str]:
+        codes, texts = self.distinct()
+        return list(map(texts.__getitem__, codes.tolist()))
+
+    def among(self, *words: str) -> Mask:
+        """Which cells hold one of these lower-case words, in any case."""
+        codes, texts = self.distinct()
+        return np.array([text.casefold() in words for text in texts], bool)[codes]
+
+    def numbers(self, blank: float | None = None) -> Floats:
+        if "," not in self.notation.marks and (plain := _plain_numbers(self.values)) is not None:
+            self.notation.learn(self[row] for row in range(min(len(self), 100)))
+            return plain
+        codes, texts = self.distinct()
+        self.notation.learn(texts)
+        values, problems = np.empty(len(texts)), Problems()
+        for code, text in enumerate(texts):
+            try:
+                values[code] = blank if blank is not None and not text else self.notation.value(text)
+            except ValueError as error:
+                message, hint = self._complaint(text, error)
+                problems.add(message, self.locate(int(np.argmax(codes == code))), hint)
+        problems.raise_any()
+        return values[codes]
+
+    def indices(self, count: int) -> Index:
+        """Whole numbers from 0 to below `count`."""
+        values = self.numbers()
+        self.require(
+            (values >= 0) & (values < count) & (values == np.floor(values)),
+            f"the {self.what} must be a whole number from 0 to {count - 1}, not '{{}}'",
+        )
+        return values.astype(np.int32)
+
+    def require(self, holds: Mask, message: str, hint: str | None = None) -> None:
+        """Raises at the first cell that fails, whose text takes the place of {} in the message."""
+        if not holds.all():
+            row = int(np.argmin(holds))
+            raise InputError(message.replace("{}", excerpt(self[row])), self.locate(row), hint)
+
+    def _complaint(self, text: str, error: ValueError) -> tuple[str, str | None]:
+        if not text:
+            return f"the {self.what} is missing", None
+        if isinstance(error, InputError):
+            return error.problems[0].message, error.problems[0].hint
+        if isinstance(error, Ambiguous):
+            return str(error), "Leave out separators of thousands, and use one decimal mark throughout."
+        if text.startswith("[") and "," in text:
+            return f"'{excerpt(text)}' is an interval", "Interval models are not supported."
+        return f"cannot read '{excerpt(text)}' as the {self.what}", "Write a number, such as 0.25 or 1/4."
+
+
+def _encode(texts: list[str]) -> tuple[Index, list[str]]:
+    code = {text: position for position, text in enumerate(dict.fromkeys(texts))}
+    return np.fromiter(map(code.__getitem__, texts), np.int32, len(texts)), list(code)
+
+
+def _encode_arrow(values: Any) -> tuple[Index, list[str]]:
+    encoded = values.dictionary_encode().combine_chunks()
+    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+
+
+def _plain_numbers(values: Any) -> Floats | None:
+    try:
+        if isinstance(values, list):
+            return np.fromiter(map(float, values), float, len(values))
+        values[:1000].cast("float64")  # failing on every cell of a long column is slow
+        return np.asarray(values.cast("float64").combine_chunks().to_numpy())
+    except ValueError:
+        return None

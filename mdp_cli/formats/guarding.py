@@ -1,0 +1,22 @@
+"""Keeping names as text in a spreadsheet, which would run a cell such as =1+1."""
+
+import re
+
+_FORMULA = re.compile(r"'*[=+\-@]")
+_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-inf")
+_PADDED = re.compile(r"'(\s.*|.*\s)'", re.DOTALL)
+
+
+def guard(text: str) -> str:
+    """The cell for a name: an apostrophe goes before a formula, and a pair around outer blanks."""
+    if text != text.strip():
+        return f"'{text}'"
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unguard(cell: str) -> str:
+    if not cell.startswith("'"):
+        return cell
+    if padded := _PADDED.fullmatch(cell):
+        return padded[1]
+    return cell[1:] if _FORMULA.match(cell) else cell
