@@ -1,4 +1,4 @@
-"""Lines for a terminal or a text file. Users' text stays text: there is no markup, and escapes are spelled out."""
+"""Lines for a terminal or a text file. There is no markup, and escapes in names are spelled out."""
 
 import os
 import shutil
@@ -46,22 +46,24 @@ class Screen:
         padded = [self.column(title, cells, title in numeric) for title, cells in columns.items()]
         return self.joined(padded)
 
-    def column(self, title: str, cells: Sequence[str], numeric: bool = False) -> list[str]:
+    def column(
+        self, title: str, cells: Sequence[str], numeric: bool = False, right: bool = False
+    ) -> list[str]:
         """The title and the cells, made safe and of one width."""
         texts = [title, *(_at_the_point(cells) if numeric else cells)]
         whole = "".join(texts)
         if not self._shows(whole):
             texts = list(map(self.safe, texts))
-        pad = str.rjust if numeric else str.ljust
+        pad = str.rjust if numeric or right else str.ljust
         if whole.isascii():
             return list(map(pad, texts, repeat(max(map(len, texts)))))
         widths = list(map(width_of, texts))
         widest = max(widths)
         return [pad(text, len(text) + widest - width) for text, width in zip(texts, widths, strict=True)]
 
-    def joined(self, columns: Sequence[Sequence[str]]) -> Iterator[str]:
+    def joined(self, columns: Sequence[Sequence[str]], gap: str = GAP) -> Iterator[str]:
         """The lines of a table, from what `column` gives."""
-        lines = map(str.rstrip, map(GAP.join, zip(*columns, strict=True)))
+        lines = map(str.rstrip, map(gap.join, zip(*columns, strict=True)))
         yield self.style(next(lines), bold=True)
         yield from lines
 
@@ -76,8 +78,8 @@ class Screen:
             panel.append(column)
         yield from self.joined(panel)
 
-    def fits(self, columns: Sequence[Sequence[str]]) -> bool:
-        return width_of(GAP.join(column[0] for column in columns)) <= self.width
+    def fits(self, columns: Sequence[Sequence[str]], gap: str = GAP) -> bool:
+        return width_of(gap.join(column[0] for column in columns)) <= self.width
 
     def _shows(self, text: str) -> bool:
         return text.isprintable() and (self.unicode or text.isascii())

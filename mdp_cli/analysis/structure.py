@@ -1,0 +1,35 @@
+"""What the graph of a model says before anything is solved."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdp_cli.engine import graph
+from mdp_cli.model import Model
+from mdp_cli.types import Index, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """The goal is the target if there is one, else the terminal states. Without either, nothing is a dead end."""
+
+    model: Model
+    unreachable: Mask  # from the start, under any policy
+    dead_ends: Mask  # no policy can reach the goal
+    at_risk: Mask  # the goal can be reached, but no policy is sure to
+    loop_count: int
+    loops: Index  # the set of states in which a policy can stay for ever, or -1
+
+
+def structure(model: Model) -> Structure:
+    process = model.process
+    unreachable = dead_ends = at_risk = np.zeros(process.state_count, bool)
+    if model.start is not None:
+        unreachable = ~graph.reachable(process, model.start > 0)
+    goal = model.terminal if model.target is None else model.target
+    if goal.any():
+        dead_ends = ~graph.can_reach(process, goal)
+    if dead_ends.any():
+        at_risk = ~dead_ends & ~graph.sure_to_reach(process, goal)
+    loops = graph.end_components(process)
+    return Structure(model, unreachable, dead_ends, at_risk, loops.count, loops.labels)

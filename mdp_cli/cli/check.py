@@ -1,0 +1,32 @@
+"""`mdp check`"""
+
+import click
+
+from mdp_cli.cli.inputs import read_model
+from mdp_cli.cli.options import FILE, examples, model_options, output_options
+from mdp_cli.cli.output import Output
+from mdp_cli.settings import Options
+
+
+@click.command(
+    epilog=examples("mdp check gridworld.yaml", "mdp check inventory.yaml --set capacity=500 --json")
+)
+@click.argument("source", metavar="MODEL", type=FILE)
+@model_options
+@output_options(plot=False, states=False)
+def command(source: str, options: Options, output: Output) -> None:
+    """Validate a model, and report its size and structure.
+
+    It names the states that cannot be reached, the dead ends, and the loops that need never end.
+    """
+    from mdp_cli.analysis.structure import structure
+    from mdp_cli.report.structure import structure_lines, structure_record, structure_rows
+
+    model = read_model(source, options)
+    output.check()
+    found = structure(model)
+    output.write(
+        record=lambda: structure_record(found, output.path),
+        rows=lambda: structure_rows(found),
+        table=lambda screen: structure_lines(found, screen, output.all),
+    )

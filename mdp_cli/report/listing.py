@@ -1,0 +1,186 @@
+"""Tables with a row per state: values and actions, action values, and what to change."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_cli.engine.process import spans
+from mdp_cli.model import Model
+from mdp_cli.policy import Policy
+from mdp_cli.report.numbers import format_numbers
+from mdp_cli.report.text import Screen, counted
+from mdp_cli.report.view import Decision, View, alternatives, distinct_decisions, format_variable, spread
+from mdp_cli.types import Index
+
+_MOST_VARIABLES = 6  # with more, the state's name takes their place
+_MOST_ACTION_COLUMNS = 10
+_MOST_COUNTED_ACTIONS = 5
+
+
+class Field(NamedTuple):
+    title: str
+    cells: list[str]
+    numeric: bool = False
+
+
+def padded(screen: Screen, fields: list[Field]) -> list[list[str]]:
+    return [screen.column(*field) for field in fields]
+
+
+def state_fields(model: Model, states: Index) -> list[Field]:
+    """A column per variable, and the name unless it only spells those out."""
+    variables = model.states.columns(states)
+    if len(variables) > _MOST_VARIABLES or model.grid is not None:
+        variables = {}
+    fields = [
+        Field(name, list(map(format_variable if values.dtype.kind == "f" else str, values.tolist())), numeric)
+        for name, values in variables.items()
+        for numeric in [values.dtype.kind in "iuf"]
+    ]
+    return (
+        fields if fields and "=" in model.states[0] else [Field("state", model.states.take(states)), *fields]
+    )
+
+
+def result_fields(view: View, states: Index) -> list[Field]:
+    result = view.result
+    fields = state_fields(view.model, states)
+    fields.append(Field("value" if result.bias is None else "gain", view.values(states), True))
+    if result.bias is not None:
+        fields.append(Field("bias", format_numbers(result.bias[states], result.error_bound), True))
+    if result.loss is not None:
+        fields.append(_loss_field(view, states))
+    codes, decisions = view.decisions(states)
+    return fields + [field._replace(cells=spread(field.cells, codes)) for field in _action_fields(decisions)]
+
+
+def _action_fields(decisions: list[Decision]) -> list[Field]:
+    leads = [decision.actions[0] if decision.actions else None for decision in decisions]
+    quantities = dict.fromkeys(name for lead in leads if lead for name in lead.quantities)
+    if not quantities or any(decision.weights for decision in decisions):
+        return [Field("action", list(map(str, decisions)))]
+    fields = [Field("action", [lead.stem if lead else "-" for lead in leads])]
+    for name in quantities:
+        fields.append(
+            Field(name, [format_variable(lead and lead.quantities.get(name)) for lead in leads], True)
+        )
+    others = [alternatives(decision.actions[1:]) for decision in decisions]
+    return [*fields, Field("ties with", others)] if any(others) else fields
+
+
+def listing_lines(view: View) -> Iterator[str]:
+    shown = view.cut(view.states)
+    yield from view.screen.joined(padded(view.screen, result_fields(view, shown)))
+    if len(shown) < len(view.states):
+        yield from cut_notice(view, len(shown), counted(len(view.states), "state"))
+        yield ""
+        yield from overview_lines(view)
+
+
+def cut_notice(view: View, shown: int, total: str) -> list[str]:
+    return view.screen.wrap(f"... the first {shown} of {total}. For more, use --all, --state or -o FILE.")
+
+
+def overview_lines(view: View) -> Iterator[str]:
+    """The range of the values, and how often each action is taken."""
+    model, states = view.model, view.states
+    values = view.result.values[states]
+    finite = states[np.isfinite(values)]
+    parts = []
+    if len(finite):
+        ends = finite[[view.result.values[finite].argmin(), view.result.values[finite].argmax()]]
+        (low, high), (lowest, highest) = view.values(ends), model.states.take(ends)
+        parts.append(f"all {low}" if low == high else f"from {low} at {lowest} to {high} at {highest}")
+    for infinity in (-np.inf, np.inf):
+        if count := int(np.count_nonzero(values == infinity)):
+            parts.append(f"{infinity} in {counted(count, 'state')}")
+    yield from view.screen.wrap(f"Values: {'; '.join(parts)}")
+    if view.result.rule.is_random:
+        return
+    codes, decisions = distinct_decisions(model, view.result.rule, states)
+    counts = Counter[str]()
+    for decision, count in zip(decisions, np.bincount(codes).tolist(), strict=True):
+        counts[decision.actions[0].stem if decision.actions else "none (terminal)"] += count
+    commonest = [f"{stem} {count:,}" for stem, count in counts.most_common(_MOST_COUNTED_ACTIONS)]
+    more = ", ..." if len(counts) > len(commonest) else ""
+    yield from view.screen.wrap(f"States by action: {', '.join(commonest)}{more}")
+
+
+def action_value_lines(view: View) -> Iterator[str]:
+    """A column per action if they are few, else a row per state and action."""
+    model, screen = view.model, view.screen
+    live = view.states[~model.terminal[view.states]]
+    states = view.cut(live)
+    choices, offsets = spans(model.process.offsets, states)
+    rows = np.repeat(np.arange(len(states)), np.diff(offsets))
+    yield "Action values" + (" (* marks the best)" if view.ties is not None else "")
+    if len(np.unique(model.actions_of(choices))) <= _MOST_ACTION_COLUMNS:
+        actions, columns = np.unique(model.actions_of(choices), return_inverse=True)
+        table = np.full((len(actions), len(states)), "", object)
+        table[columns, rows] = _marked_values(view, choices)
+        fields = [
+            Field(name, list(cells), True)
+            for name, cells in zip(model.actions.take(actions), table, strict=True)
+        ]
+        yield from screen.panels(padded(screen, state_fields(model, states)), padded(screen, fields))
+        if len(states) < len(live):
+            yield from cut_notice(view, len(states), counted(len(live), "state"))
+        return
+    kept = np.arange(len(choices)) if len(live) == 1 else view.cut(np.arange(len(choices)))
+    names = Field("action", model.actions.take(model.actions_of(choices[kept])))
+    values = Field("value", _marked_values(view, choices[kept]), True)
+    yield from screen.joined(padded(screen, [*state_fields(model, states[rows[kept]]), names, values]))
+    if len(kept) < (total := int(np.diff(model.process.offsets)[live].sum())):
+        yield from cut_notice(view, len(kept), counted(total, "action value"))
+
+
+def _marked_values(view: View, choices: Index) -> list[str]:
+    texts = format_numbers(view.result.q[choices], view.result.error_bound)
+    if view.ties is None:
+        return texts
+    return [
+        "*" + text if best else text for text, best in zip(texts, view.ties[choices].tolist(), strict=True)
+    ]
+
+
+def comparison_lines(view: View) -> Iterator[str]:
+    """The states whose action is not optimal, the greatest loss first."""
+    result, model, screen = view.result, view.model, view.screen
+    assert result.loss is not None and result.improvements is not None and result.optimum is not None
+    wrong = view.states[result.improvements[view.states] >= 0]
+    worst = view.states[[result.loss[view.states].argmax()]]
+    loss = _loss_field(view, worst).cells[0]
+    most = "" if loss == "0" else f" The greatest loss is {loss}, at {model.states[worst[0]]}."
+    if not len(wrong):
+        subject = "first action" if model.settings.horizon else "action"
+        scope = "" if view.asked is None else " shown"
+        yield from screen.wrap(f"The policy's {subject} is optimal in every state{scope}.{most}")
+        return
+    yield from screen.wrap(f"{counted(len(wrong), 'state')} should change.{most}")
+    shown = view.cut(wrong[np.argsort(-result.loss[wrong], kind="stable")])
+    fields = [
+        *state_fields(model, shown),
+        Field("takes", decision_texts(model, result.rule, shown)),
+        Field("for", view.values(shown), True),
+        Field("should take", decision_texts(model, Policy(result.improvements), shown)),
+        Field("for", View(result.optimum, screen).values(shown), True),
+        _loss_field(view, shown),
+    ]
+    yield from screen.joined(padded(screen, fields))
+    if len(shown) < len(wrong):
+        yield from cut_notice(view, len(shown), counted(len(wrong), "state"))
+
+
+def decision_texts(model: Model, rule: Policy, states: Index) -> list[str]:
+    codes, decisions = distinct_decisions(model, rule, states)
+    return spread(list(map(str, decisions)), codes)
+
+
+def _loss_field(view: View, states: Index) -> Field:
+    result = view.result
+    assert result.loss is not None and result.optimum is not None
+    return Field(
+        "loss", format_numbers(result.loss[states], result.error_bound + result.optimum.error_bound), True
+    )

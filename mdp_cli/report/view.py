@@ -1,0 +1,159 @@
+"""What the parts of a table share: which states it shows, and how it words values and decisions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdp_cli.engine.process import spans
+from mdp_cli.model import NO_ACTION, Model
+from mdp_cli.policy import Policy
+from mdp_cli.report.numbers import SIGNIFICANT, format_numbers
+from mdp_cli.report.text import Screen
+from mdp_cli.result import Result
+from mdp_cli.types import Index, Mask
+
+MOST_ROWS = 50  # a longer table is cut to its first rows
+FIRST_ROWS = 15
+
+
+class Action(NamedTuple):
+    name: str  # order(q=3)
+    stem: str  # order
+    quantities: dict[str, Any]  # {"q": 3}
+
+
+class Decision(NamedTuple):
+    """The action taken and then those that tie with it, or the actions that a random policy mixes."""
+
+    actions: tuple[Action, ...]  # none in a terminal state
+    weights: tuple[float, ...] = ()
+
+    def __str__(self) -> str:
+        if len(self.weights) > 1:
+            return ", ".join(
+                f"{a.name} {100 * w:.3g}%" for a, w in zip(self.actions, self.weights, strict=True)
+            )
+        return alternatives(self.actions) or "-"
+
+
+@dataclass(frozen=True)
+class View:
+    result: Result
+    screen: Screen
+    asked: Index | None = None  # by --state
+    everything: bool = False
+
+    @property
+    def model(self) -> Model:
+        return self.result.model
+
+    @cached_property
+    def states(self) -> Index:
+        return np.arange(len(self.result.values)) if self.asked is None else self.asked
+
+    @cached_property
+    def ties(self) -> Mask | None:
+        result = self.result
+        return result.details.ties() if result.given is None and np.isfinite(result.error_bound) else None
+
+    def cut(self, rows: Index) -> Index:
+        """As many of these rows as a table shows."""
+        return rows if self.everything or len(rows) <= MOST_ROWS else rows[:FIRST_ROWS]
+
+    def values(self, states: Index, significant: int = SIGNIFICANT) -> list[str]:
+        values = self.result.values[states]
+        texts = format_numbers(values, self.result.error_bound, significant)
+        exact = np.flatnonzero(self.model.terminal[states])
+        for at, text in zip(exact.tolist(), format_numbers(values[exact], 0, significant), strict=True):
+            texts[at] = text
+        return texts
+
+    def decisions(self, states: Index) -> tuple[Index, list[Decision]]:
+        return distinct_decisions(self.model, self.result.rule, states, self.ties)
+
+
+def distinct_decisions(
+    model: Model, rule: Policy, states: Index, ties: Mask | None = None
+) -> tuple[Index, list[Decision]]:
+    """For each state, a position in the list of distinct decisions."""
+    first = rule.choices[states if rule.offsets is None else rule.offsets[states]]
+    taken, codes = np.unique(model.actions_of(first, states), return_inverse=True)
+    numbered: dict[tuple[tuple[int, ...], tuple[float, ...]], int] = {
+        ((action,), ()): code for code, action in enumerate(taken.tolist())
+    }
+    if rule.offsets is not None and rule.weights is not None:
+        at, offsets = spans(rule.offsets, states)
+        several = np.flatnonzero(np.diff(offsets) > 1)
+        ids, weights = model.actions_of(rule.choices[at]).tolist(), rule.weights[at].tolist()
+        runs = map(slice, offsets[several].tolist(), offsets[several + 1].tolist())
+        codes[several] = [
+            numbered.setdefault((tuple(ids[r]), tuple(weights[r])), len(numbered)) for r in runs
+        ]
+    elif ties is not None:
+        others = ties.copy()
+        others[first] = False
+        tied = np.flatnonzero(others)
+        starts, ends = (np.searchsorted(tied, model.process.offsets[states + step]) for step in (0, 1))
+        several = np.flatnonzero(ends > starts)
+        ids, leads = model.actions_of(tied).tolist(), taken[codes[several]].tolist()
+        rests = map(ids.__getitem__, map(slice, starts[several].tolist(), ends[several].tolist()))
+        keys = (((lead, *rest), ()) for lead, rest in zip(leads, rests, strict=True))
+        codes[several] = [numbered.setdefault(key, len(numbered)) for key in keys]
+
+    used, codes = np.unique(codes, return_inverse=True)
+    listed = list(numbered)
+    kept = [listed[code] for code in used.tolist()]
+    actions = _actions(model, sorted({action for ids, _ in kept for action in ids} - {NO_ACTION}))
+    return codes, [
+        Decision(tuple(actions[a] for a in ids if a != NO_ACTION), weights) for ids, weights in kept
+    ]
+
+
+def _actions(model: Model, ids: list[int]) -> dict[int, Action]:
+    positions = np.array(ids, dtype=np.int64)
+    columns = {name: values.tolist() for name, values in model.actions.columns(positions).items()}
+    actions = {}
+    for at, name in enumerate(model.actions.take(positions)):
+        quantities = {key: column[at] for key, column in columns.items() if format_variable(column[at])}
+        actions[ids[at]] = Action(name, name.partition("(")[0] if quantities else name, quantities)
+    return actions
+
+
+def alternatives(actions: tuple[Action, ...]) -> str:
+    """Such as 'wait or order(q=1..4, 7)'."""
+    texts = []
+    for (stem, *names), group in groupby(actions, lambda action: (action.stem, *action.quantities)):
+        if len(names) == 1:
+            texts.append(f"{stem}({names[0]}={folded([action.quantities[names[0]] for action in group])})")
+        else:
+            texts += [action.name for action in group]
+    return " or ".join(texts)
+
+
+def folded(values: list[Any]) -> str:
+    """Such as '1..4, 7'."""
+    breaks = [
+        at for at in range(1, len(values)) if isinstance(values[at], str) or values[at] - 1 != values[at - 1]
+    ]
+    runs = (values[first:last] for first, last in pairwise([0, *breaks, len(values)]))
+    return ", ".join(
+        span(run[0], run[-1]) if len(run) > 2 else ", ".join(map(format_variable, run)) for run in runs
+    )
+
+
+def span(first: Any, last: Any) -> str:
+    return format_variable(first) if first == last else f"{format_variable(first)}..{format_variable(last)}"
+
+
+def format_variable(value: Any) -> str:
+    """Empty where there is no value."""
+    if isinstance(value, float):
+        return "" if value != value else f"{value:.12g}"
+    return "" if value is None else str(value)
+
+
+def spread(texts: list[str], codes: Index) -> list[str]:
+    return list(map(texts.__getitem__, codes.tolist()))
