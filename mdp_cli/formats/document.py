@@ -2,9 +2,9 @@
 
 import gc
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from mdp_cli.errors import InputError, Location, Problems, did_you_mean
 from mdp_cli.files import FileName, display_name, extension, read_text
@@ -23,7 +23,14 @@ _FLAGS = {
 }
 _UNREAD_KEY = re.compile(r"x-|\$schema$")  # room for anchors, and for an editor's schema
 
-Locator = Callable[[Sequence[str | int]], Location]
+Route = tuple[str | int, ...]
+
+
+class Places(NamedTuple):
+    """What a file's text tells of the value at the end of a route."""
+
+    locate: Callable[[Route], Location]
+    is_folded: Callable[[Route], bool] = lambda route: False
 
 
 def fold(key: str) -> str:
@@ -55,14 +62,14 @@ class Keys:
 class Node:
     """A value and the way to it. Scalars are text as typed; None stands where nothing was written."""
 
-    __slots__ = ("_locator", "path", "value")
+    __slots__ = ("_places", "path", "value")
 
-    def __init__(self, value: Any, locator: Locator, path: tuple[str | int, ...] = ()) -> None:
-        self.value, self._locator, self.path = value, locator, path
+    def __init__(self, value: Any, places: Places, path: Route = ()) -> None:
+        self.value, self._places, self.path = value, places, path
 
     @classmethod
     def at(cls, value: Any, location: Location) -> "Node":
-        return cls(value, lambda path: location)
+        return cls(value, Places(lambda route: location))
 
     @property
     def key(self) -> str | int:
@@ -71,7 +78,12 @@ class Node:
     @property
     def location(self) -> Location:
         """Lines are not kept while reading, so the first use parses the file again."""
-        return self._locator(self.path)
+        return self._places.locate(self.path)
+
+    @property
+    def is_folded(self) -> bool:
+        """Whether YAML joined several lines to make this text."""
+        return self._places.is_folded(self.path)
 
     @property
     def is_mapping(self) -> bool:
@@ -85,6 +97,20 @@ class Node:
     def is_scalar(self) -> bool:
         return isinstance(self.value, str | bool)
 
+    @property
+    def is_null(self) -> bool:
+        """For values that cannot be names: a name such as null stays what it is."""
+        return self.value in (None, "null", "Null", "NULL", "~")
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Faults with no location are given this one."""
+        try:
+            yield
+        except InputError as error:
+            error.problems = [p._replace(location=p.location or self.location) for p in error.problems]
+            raise
+
     def error(self, message: str, hint: str | None = None) -> InputError:
         return InputError(message, self.location, hint)
 
@@ -97,7 +123,7 @@ class Node:
     def child(self, key: str | int) -> "Node":
         if len(self.path) >= MAX_DEPTH:
             raise self.error(TOO_DEEP)
-        return Node(self.value[key], self._locator, (*self.path, key))
+        return Node(self.value[key], self._places, (*self.path, key))
 
     def items(self) -> list[tuple[str, "Node"]]:
         if self.value is not None and not self.is_mapping:

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from mdp_cli.errors import InputError, Location
-from mdp_cli.formats.document import TOO_DEEP, Node
+from mdp_cli.formats.document import TOO_DEEP, Node, Places, Route
 
 _GAP = re.compile(r"[\s,:]*")
 _STRUCTURE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]')
@@ -33,7 +33,7 @@ def parse(text: str, name: str) -> Node:
     def children(start: int) -> dict[str | int, int]:
         return dict(_children(text, start))
 
-    def locate(path: Sequence[str | int]) -> Location:
+    def locate(path: Route) -> Location:
         position = _after_gap(text, 0)
         for key in path:
             position = children(position)[key]
@@ -50,7 +50,7 @@ def parse(text: str, name: str) -> Node:
         raise InputError(TOO_DEEP, Location(name)) from None
     if "\\" in text and (half := next((m for m in _SURROGATE.finditer(text) if m[1]), None)):
         raise InputError(f"{half[1]} is only half of a character", located(half.start()))
-    return Node(value, locate)
+    return Node(value, Places(locate))
 
 
 def _mend(text: str, position: int) -> str | None:

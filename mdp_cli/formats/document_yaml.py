@@ -1,15 +1,16 @@
 """YAML as plain data, built from the parser's events so that every scalar stays as it was typed."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import yaml
 from yaml import events as event_types
 
 from mdp_cli.errors import InputError, Location, did_you_mean
-from mdp_cli.formats.document import MAX_DEPTH, TOO_DEEP, Node, collection_paused
+from mdp_cli.formats.document import MAX_DEPTH, TOO_DEEP, Node, Places, Route, collection_paused
 
 MAX_ALIASED_VALUES = 5_000_000
 _Loader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -21,6 +22,7 @@ class _Placed(str):
     """A scalar that knows its line. They are made only once a line is asked for."""
 
     line: int
+    is_folded: bool
 
 
 class _Unplaced(Exception):
@@ -37,31 +39,32 @@ def parse(text: str, name: str) -> Node:
             return _Builder(name, placing=True).build(text)
 
     @cache
-    def line_of_keys(path: tuple[str | int, ...]) -> dict[str, int]:
+    def line_of_keys(path: Route) -> dict[str, int]:
         return {key: key.line for key in _descend(placed(), path)}
 
-    def locate(path: Sequence[str | int]) -> Location:
+    def locate(path: Route) -> Location:
         if not path:
             return Location(name)
         if isinstance(key := path[-1], str):
-            return Location(name, line_of_keys(tuple(path[:-1]))[key])
+            return Location(name, line_of_keys(path[:-1])[key])
         value = _descend(placed(), path)
         while value and not isinstance(value, str):
             value = next(iter(value))
         return Location(name, value.line) if isinstance(value, _Placed) else locate(path[:-1])
 
+    places = Places(locate, lambda path: _descend(placed(), path).is_folded)
     try:
         try:
-            return Node(_Builder(name, placing=False).build(text), locate)
+            return Node(_Builder(name, placing=False).build(text), places)
         except _Unplaced:
-            return Node(placed(), locate)
+            return Node(placed(), places)
     except yaml.YAMLError as error:
         from mdp_cli.formats.document_syntax import syntax_error
 
         raise syntax_error(error, text, name) from None
 
 
-def _descend(value: Any, path: Iterable[str | int]) -> Any:
+def _descend(value: Any, path: Route) -> Any:
     for key in path:
         value = value[key]
     return value
@@ -111,6 +114,8 @@ class _Builder:
         if self._placing and value is not None:
             value = _Placed(value)
             value.line = event.start_mark.line + 1
+            spans_lines = event.end_mark.line > event.start_mark.line
+            value.is_folded = spans_lines and event.style != "|"
         return self._marked(value, event)
 
     def _marked(self, value: Any, event: Any) -> Any:
@@ -205,7 +210,7 @@ def _rejoined(events: Iterator[Any]) -> Iterator[Any]:
 
 def _joined(pieces: list[Any]) -> Any:
     texts = [pieces[0].value]
-    for before, piece in zip(pieces, pieces[1:], strict=False):
+    for before, piece in pairwise(pieces):
         on_one_line = piece.start_mark.line == before.end_mark.line
         blanks = piece.start_mark.column - before.end_mark.column - 1 if on_one_line else 1
         texts.append(" " * blanks + piece.value)

@@ -1,0 +1,121 @@
+"""From the name of a file to a model, whatever its format."""
+
+import os
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from mdp_cli.errors import InputError, Location, did_you_mean
+from mdp_cli.files import FileName, extension, read_bytes
+from mdp_cli.formats import foreign
+from mdp_cli.formats.document import Keys, Node, collection_paused, read_document
+from mdp_cli.formats.header import MODEL_KEYS, Header
+from mdp_cli.settings import Options
+
+if TYPE_CHECKING:
+    from mdp_cli.formats.draft import Draft
+    from mdp_cli.model import Model
+
+_DOCUMENTS = {".yaml": "yaml", ".yml": "yaml", ".json": "json"}
+_INPUT_FORMATS = ("yaml", "json", *foreign.FORMATS)
+_KIND_KEYS = Keys("transitions", "grid", "state", "policy")
+
+
+def load(source: FileName, **options: Any) -> "Model":
+    """Reads a model from a file, from standard input ('-') or from Gymnasium ('gym:ID').
+
+    The keywords override the file, as the command line's options do: discount, discount_rate, horizon,
+    criterion, target, terminal, objective, parameters, reward and input_format.
+    """
+    known = [option.name for option in fields(Options)]
+    if unknown := next((name for name in options if name not in known), None):
+        raise TypeError(f"load() has no keyword '{unknown}'. {did_you_mean(unknown, known)}")
+    given = {name: value for name, value in options.items() if value is not None}
+    terminal = given.pop("terminal", ())
+    names = (terminal,) if isinstance(terminal, str | int) else terminal
+    if "target" in given:
+        given["target"] = str(given["target"])
+    return load_model(source, Options(**given, terminal=tuple(map(str, names))))
+
+
+def load_model(source: FileName, options: Options) -> "Model":
+    from mdp_cli.formats.draft import compile_model
+
+    format_name = _format_of(source, options)
+    if format_name not in (None, "yaml", "json"):
+        return foreign.load_foreign(format_name, source, options)
+    if options.reward is not None:
+        hint = "It chooses among the reward structures of a DRN or PRISM file."
+        raise InputError("--reward does not apply to a YAML or JSON model", hint=hint)
+    with collection_paused():
+        return compile_model(_read(read_document(source, format_name), options, source))
+
+
+def require_file(source: FileName) -> None:
+    """Raises if there is no such file, and says what may have been meant."""
+    if str(source) == "-" or os.path.exists(source):
+        return
+    from mdp_cli import samples
+
+    folder, name = os.path.split(source)
+    hint = None
+    if os.path.isdir(folder or ".") and os.access(folder or ".", os.R_OK):
+        hint = did_you_mean(name, os.listdir(folder or "."))
+        hint = hint if hint and hint.endswith("?") else None
+    if (sample := samples.find(name)) and not os.path.exists(os.path.join(folder, sample.name)):
+        hint = f"A sample has that name. Save it with: mdp example {sample.stem} > {sample.name}"
+    raise InputError("there is no such file", Location(str(source)), hint)
+
+
+def _format_of(source: FileName, options: Options) -> str | None:
+    by_name = _DOCUMENTS.get(extension(source)) or foreign.format_by_name(source)
+    if by_name != "gym":
+        require_file(source)
+    if options.input_format is None:
+        return by_name or foreign.format_by_content(read_bytes(source))
+    named = options.input_format.lower()
+    named = _DOCUMENTS.get(f".{named}") or foreign.format_by_name(f"model.{named}") or named
+    if named not in _INPUT_FORMATS:
+        hint = f"Choose from: {', '.join(_INPUT_FORMATS)}."
+        raise InputError(f"unknown input format '{options.input_format}'", hint=hint)
+    if by_name == "gym":
+        raise InputError("--input-format does not apply to a Gymnasium environment")
+    return named
+
+
+def _read(root: Node, options: Options, source: FileName) -> "Draft":
+    if root.value is None:
+        raise root.error("it is empty", "'mdp example' lists models to start from.")
+    if not root.is_mapping:
+        hint = "A model is 'key: value' lines. For a file of another kind, give --input-format."
+        raise root.error("this is not a model", hint)
+    kinds = root.known_fields(_KIND_KEYS)
+    if "transitions" in kinds and "grid" in kinds:
+        raise kinds["grid"].error("a model has either 'transitions' or a 'grid'", "Keep one of them.")
+    if "transitions" in kinds:
+        from mdp_cli.formats.table import read_table
+
+        return read_table(root, Header(root, options, source))
+    if "grid" in kinds:
+        from mdp_cli.formats.grid import read_grid
+
+        return read_grid(root, Header(root, options, source))
+    if "state" in kinds:
+        from mdp_cli.rules import compile_rules
+
+        return compile_rules(root, Header(root, options, source))
+    raise _no_model(root, is_policy="policy" in kinds)
+
+
+def _no_model(root: Node, is_policy: bool) -> InputError:
+    if is_policy:
+        return root.error("this is a policy, not a model", "Use it with: mdp evaluate --policy FILE")
+    if root.known_fields(Keys("map")):
+        return root.error("'map' belongs inside 'grid'", "Add a line 'grid:', and indent the map under it.")
+    if (
+        root.known_fields(Keys("actions"))
+        and root.known_fields(Keys("states")).get("states", root).is_mapping
+    ):
+        root.fields(MODEL_KEYS + _KIND_KEYS + Keys("actions", "then", "let", "where", "reward", "cost"))
+    root.fields(MODEL_KEYS + _KIND_KEYS + Keys("states", "actions", "rewards reward", "costs cost"))
+    hint = "'mdp example' lists models of each kind."
+    return root.error("a model needs 'transitions' (a table), a 'grid', or 'state' (rules)", hint)
