@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -95,8 +96,13 @@ class Cells:
         codes, texts = self.distinct()
         return np.array([text.casefold() in words for text in texts], bool)[codes]
 
+    @cached_property
+    def plain(self) -> Floats | None:
+        """The numbers, if each is spelt as a program would."""
+        return _plain_numbers(self.values)
+
     def numbers(self, blank: float | None = None) -> Floats:
-        if "," not in self.notation.marks and (plain := _plain_numbers(self.values)) is not None:
+        if "," not in self.notation.marks and (plain := self.plain) is not None:
             self.notation.learn(self[row] for row in range(min(len(self), 100)))
             return plain
         codes, texts = self.distinct()

@@ -122,7 +122,7 @@ def _read_header(text: Text) -> _Header:
         if not header[key]:
             raise header.fault(key, f"the header gives no @{key}")
     if header["type"].upper() not in ("MDP", "DTMC", "POMDP"):
-        hint = "Only MDP, DTMC and POMDP are read. Write a continuous-time model as rules, with 'time: continuous'."
+        hint = "Only MDP, DTMC and POMDP are read. Write a continuous-time model as rules."
         raise header.fault("type", f"the model type '{excerpt(header['type'])}' is not supported", hint)
     kind = "parametric" if header["parameters"] else header["value_type"]
     if kind.lower() not in ("", "double", "rational"):

@@ -1,0 +1,277 @@
+"""The columns of a CSV file of transitions, and of one of rewards."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.files import FileName
+from mdp_cli.formats.cells import Cells, excerpt
+from mdp_cli.formats.checkers import label_masks
+from mdp_cli.formats.distributions import printed_rounding
+from mdp_cli.formats.endings import end_episodes
+from mdp_cli.formats.sheet import Sheet, fold, read_sheet
+from mdp_cli.outcomes import pair_keys
+from mdp_cli.types import Floats, Index, Mask
+
+Evaluate = Callable[[str], float]
+Coded = tuple[Index, list[str]]
+
+_HEADINGS = {
+    "state": "state idstatefrom statefrom fromstate from currentstate source states stateid s",
+    "action": "action idaction actions actionid decision a",
+    "next_state": "nextstate next idstateto stateto tostate to destination successor newstate nextstateid "
+    "stateprime sprime snext nexts target s2 sp",
+    "probability": "probability prob transitionprobability probabilities p pr chance",
+    "reward": "reward rewards payoff r",
+    "cost": "cost costs",
+    "terminal": "terminal isterminal terminated done",
+    "label": "label",
+    "idoutcome": "idoutcome",
+}
+_YES, _NO = ("true", "yes", "y", "t", "x", "1", "1.0"), ("false", "no", "n", "f", "", "0", "0.0")
+_WALL = "none"  # the reward of a cell that is no state
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transitions:
+    states: list[str]  # those with rows, in the file's order, then those that are only destinations
+    actions: list[str]
+    state: Index  # this and the next five: an entry per outcome
+    action: Index
+    following: Index
+    probability: Floats
+    reward: Floats | None
+    cost: Floats | None
+    terminal: Mask
+    state_reward: Floats | None
+    state_cost: Floats | None
+    labels: dict[str, Mask]
+    notes: list[str]
+    locate: Callable[[int], Location]  # an outcome
+    rounding: Callable[[int, int], float]  # how far a (state, action) may miss 1, by its digits as typed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rewards:
+    state: Coded
+    action: Coded | None
+    following: Coded | None
+    reward: Floats | None
+    cost: Floats | None
+    locate: Callable[[int], Location]
+
+
+def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Transitions:
+    layouts = [("state", "action", "next_state", "probability", "reward")[:width] for width in (4, 5)]
+    columns, top, notes = _read_columns(source, ("state", "next_state"), layouts, evaluate)
+    if "idoutcome" in columns and len(models := columns["idoutcome"].distinct()[1]) > 1:
+        message = f"the column idoutcome numbers {len(models)} alternative models"
+        raise InputError(message, top, "Keep the rows of one of them.")
+    flagged = _flags(columns["terminal"]) if "terminal" in columns else np.zeros(len(columns["state"]), bool)
+    action, actions = columns["action"].distinct() if "action" in columns else (flagged * 0, ["#0"])
+    codes, states = columns["state"].followed_by(columns["next_state"]).distinct()
+    state, following = np.split(codes, 2)
+    probability = _probabilities(columns["probability"]) if "probability" in columns else np.ones(len(state))
+    amounts = {kind: columns[kind].numbers(blank=0) for kind in ("reward", "cost") if kind in columns}
+
+    # A row with no action, or an EXIT row with probability 0, speaks of its state alone.
+    exits = _is(action, actions, "exit") & (probability == 0)
+    if exits.any():
+        exits &= np.bincount(state, probability)[state] == 0
+    nowhere = _is(following, states, "")
+    own = exits | (_is(action, actions, "") & (nowhere | (flagged & (following == state))))
+    columns["state"].require(~_is(state, states, ""), "the state is missing", "Repeat it on every row.")
+    for what, missing in ("action", _is(action, actions, "")), ("next state", nowhere):
+        columns["state"].require(own | ~missing, f"the {what} is missing", "Every transition needs one.")
+    columns["state"].require(own | ~np.isnan(probability), "the probability is missing, or is not a number")
+
+    rows, own_rows = np.flatnonzero(~own), np.flatnonzero(own)
+    if len(own_rows):
+        states, following = _in_use(states, following[rows], least=int(state.max()) + 1)
+        actions, action = _in_use(actions, action[rows])
+    terminal = np.zeros(len(states), bool)
+    terminal[state[own & (flagged | exits)]] = True
+    state_amounts = {kind: np.bincount(state[own], each[own], len(states)) for kind, each in amounts.items()}
+    labels = _labels(columns.get("label"), own_rows, state, len(states))
+    if len(own_rows):
+        state, probability, flagged = state[rows], probability[rows], flagged[rows]
+        amounts = {kind: each[rows] for kind, each in amounts.items()}
+
+    listed = int(codes[: len(codes) // 2].max()) + 1
+    if flagged.any():
+        pays = np.any([np.zeros(len(state)), *amounts.values()], axis=0)
+        states, terminal, following, more = end_episodes(states, terminal, state, following, pays, flagged)
+        notes += more
+    notes += _end_at_destinations(states, terminal, listed)
+
+    def padded(per_state: Floats | None) -> Floats | None:
+        return (
+            None
+            if per_state is None or not per_state.any()
+            else np.pad(per_state, (0, len(states) - len(per_state)))
+        )
+
+    return Transitions(
+        states=states,
+        actions=actions,
+        state=state,
+        action=action,
+        following=following,
+        probability=probability,
+        reward=amounts.get("reward"),
+        cost=amounts.get("cost"),
+        terminal=terminal,
+        state_reward=padded(state_amounts.get("reward")),
+        state_cost=padded(state_amounts.get("cost")),
+        labels={name: np.pad(mask, (0, len(states) - len(mask))) for name, mask in labels.items()},
+        notes=notes,
+        locate=lambda entry: columns["state"].locate(int(rows[entry])),
+        rounding=_Rounding(columns.get("probability"), rows, state, action),
+    )
+
+
+def read_rewards(source: FileName, evaluate: Evaluate | None = None) -> Rewards:
+    keys = ("state", "action", "next_state")
+    columns, top, _ = _read_columns(source, ("state",), [(*keys[:n], "reward") for n in (1, 2, 3)], evaluate)
+    amounts = {kind: columns[kind].numbers(blank=0) for kind in ("reward", "cost") if kind in columns}
+    if not amounts:
+        raise InputError("no column is headed reward or cost", top)
+    return Rewards(
+        state=columns["state"].distinct(),
+        action=columns["action"].distinct() if "action" in columns else None,
+        following=columns["next_state"].distinct() if "next_state" in columns else None,
+        reward=amounts.get("reward"),
+        cost=amounts.get("cost"),
+        locate=columns["state"].locate,
+    )
+
+
+def _read_columns(
+    source: FileName, needed: tuple[str, ...], layouts: list[tuple[str, ...]], evaluate: Evaluate | None
+) -> tuple[dict[str, Cells], Location, list[str]]:
+    """The columns by role, where the header is, and notes. With no header, the width picks a layout."""
+    synonyms = {role: names.split() for role, names in _HEADINGS.items()}
+
+    def is_header(cells: list[str]) -> bool:
+        roles = sum(any(name in cells for name in names) for names in synonyms.values())
+        return roles > 1 and not any(cell.isdecimal() for cell in cells[-1:])
+
+    sheet = read_sheet(source, is_header)
+    notes = []
+    if sheet.header is None:
+        columns = _by_position(sheet, layouts)
+    else:
+        found = {role: sheet.column(*names) for role, names in synonyms.items()}
+        columns = {role: cells for role, cells in found.items() if cells is not None}
+        unused = [cells.what for cells in sheet.columns if cells.what and cells not in columns.values()]
+        _check_headings(columns, needed, unused, sheet.top)
+        if unused:
+            notes.append(f"Columns not used: {excerpt(', '.join(unused))}.")
+    if not len(sheet):
+        raise InputError("there are no rows under the header", sheet.top)
+    sheet.columns[0].notation.evaluate = evaluate
+    if (
+        "reward" in columns
+        and columns["reward"].plain is None
+        and (walls := columns["reward"].among(_WALL)).any()
+    ):
+        columns["reward"].require(~walls | np.any(~walls), "every row has the reward None")
+        columns = {role: cells.take(np.flatnonzero(~walls)) for role, cells in columns.items()}
+    return columns, sheet.top, notes
+
+
+def _by_position(sheet: Sheet, layouts: list[tuple[str, ...]]) -> dict[str, Cells]:
+    columns = sheet.columns
+    while len(columns) > 1 and not any(columns[-1].distinct()[1]):
+        columns = columns[:-1]
+    for layout in layouts:
+        if len(layout) == len(columns) and re.search(rf"\d|{_WALL}", columns[-1][0], re.IGNORECASE):
+            return {role: cells.called(role) for role, cells in zip(layout, columns, strict=True)}
+    message = f"cannot tell the columns from '{excerpt(', '.join(cells[0] for cells in columns))}'"
+    raise InputError(message, sheet.top, f"Give the file a header such as: {','.join(layouts[-1])}")
+
+
+def _check_headings(
+    columns: dict[str, Cells], needed: tuple[str, ...], unused: list[str], top: Location
+) -> None:
+    """Refuses a header that lacks a column, or in which one seems to be misspelt."""
+    from difflib import get_close_matches
+
+    absent = [role for role in ("state", "action", "next_state", "probability") if role not in columns]
+    if "reward" not in columns and "cost" not in columns:
+        absent += ["reward", "cost"]
+    for role in absent:
+        near = [
+            name
+            for name in unused
+            if fold(role) in fold(name) or get_close_matches(fold(name), [fold(role)], cutoff=0.7)
+        ]
+        if near or role in needed:
+            hint = f"If '{near[0]}' is that column, rename it." if near else "Add one, or rename it."
+            raise InputError(f"no column is headed '{role}'", top, hint)
+
+
+def _flags(cells: Cells) -> Mask:
+    cells.require(cells.among(*_YES, *_NO), f"{cells.what} must be true or false, not '{{}}'")
+    return cells.among(*_YES)
+
+
+def _probabilities(cells: Cells) -> Floats:
+    values = cells.numbers(blank=np.nan)
+    return values / 100 if "%" in cells.what and np.any(values > 1) else values
+
+
+def _is(codes: Index, texts: list[str], word: str) -> Mask:
+    """Which codes stand for the word, in lower or upper case."""
+    matches = np.zeros(len(codes), bool)
+    for spelling in {word, word.upper()}:
+        if spelling in texts:
+            matches |= codes == texts.index(spelling)
+    return matches
+
+
+def _in_use(texts: list[str], codes: Index, least: int = 0) -> tuple[list[str], Index]:
+    """Drops the texts, past the first `least`, that no code stands for."""
+    used = np.bincount(codes, minlength=len(texts)) > 0
+    used[:least] = True
+    return [texts[code] for code in np.flatnonzero(used).tolist()], (np.cumsum(used) - 1)[codes]
+
+
+def _labels(cells: Cells | None, rows: Index, state: Index, count: int) -> dict[str, Mask]:
+    if cells is None:
+        return {}
+    codes, names = cells.take(rows).distinct()
+    return label_masks(count, state[rows], codes, [[name] if name else [] for name in names], cells.locate(0))
+
+
+def _end_at_destinations(states: list[str], terminal: Mask, listed: int) -> list[str]:
+    """Where all ids are integers, marks the states with no rows as terminal, and says so."""
+    loose = np.flatnonzero(~terminal[listed:]) + listed
+    if not len(loose) or not all(name.removeprefix("-").isdecimal() for name in states[: loose[-1] + 1]):
+        return []
+    terminal[loose] = True
+    names = excerpt(", ".join(states[state] for state in loose[:30].tolist()))
+    return [f"States that are only ever a destination are taken as terminal: {names}."]
+
+
+class _Rounding:
+    def __init__(self, cells: Cells | None, rows: Index, state: Index, action: Index) -> None:
+        self._cells, self._rows, self._state, self._action = cells, rows, state, action
+
+    @cached_property
+    def _sorted(self) -> tuple[Index, Index, list[str]]:
+        keys = pair_keys(self._state, self._action)
+        order = np.argsort(keys, kind="stable")
+        return keys[order], self._rows[order], self._cells.texts() if self._cells else []
+
+    def __call__(self, state: int, action: int) -> float:
+        if self._cells is None:
+            return 0.0
+        keys, rows, texts = self._sorted
+        first, last = keys.searchsorted([(state << 32) + action, (state << 32) + action + 1]).tolist()
+        typed = (self._cells.notation.plain(texts[row]) for row in rows[first:last].tolist())
+        return printed_rounding(text for text in typed if re.fullmatch(r"\d*\.?\d+([eE]-?\d{1,3})?", text))

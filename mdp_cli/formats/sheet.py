@@ -1,0 +1,204 @@
+"""CSV and TSV files as spreadsheets save them: any delimiter, a title above the header, blank rows."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.files import FileName, display_name, read_utf8
+from mdp_cli.formats.cells import Cells, arrow_pays, excerpt
+from mdp_cli.formats.numerals import Notation
+from mdp_cli.types import Floats
+
+MAX_TITLE_ROWS = 50
+MAX_COLUMNS = 20_000
+_DELIMITERS = "\t;,|"
+_TYPICAL_ROW_BYTES = 30
+_END = "\ue000"  # a private character, put on a last line to reveal an open quote
+
+HeaderTest = Callable[[list[str]], bool]
+
+
+def fold(heading: str) -> str:
+    """A heading reduced to what identifies it: 'Next State (id)' gives 'nextstate'."""
+    return re.sub(
+        r"\s[(\[][^()\[\]]*[)\]]$|[\W_]", "", re.sub(r"(?<=\w)['′’]$", "prime", heading.strip())
+    ).casefold()
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    header: list[str] | None
+    columns: list[Cells]
+    locate: Callable[[int], Location]  # a row of data
+    top: Location  # the header, or the first row
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def column(self, *names: str) -> Cells | None:
+        """The column under the first of these folded headings that the header has."""
+        folded = [fold(heading) for heading in self.header or ()]
+        for name in names:
+            if folded.count(name) > 1:
+                raise InputError(f"two columns are headed '{name}'", self.top, "Rename or remove one.")
+            if name in folded:
+                return self.columns[folded.index(name)]
+        return None
+
+
+def read_sheet(source: FileName, is_header: HeaderTest) -> Sheet:
+    data, name = read_utf8(source), display_name(source)
+    delimiter, first, header = _layout(data, name, is_header)
+    skipped = first.line - 1 if header is None else first.last_line
+    width = len(first.cells)
+    if width > MAX_COLUMNS:
+        raise InputError(f"there are more than {MAX_COLUMNS:,} columns, which is the limit", Location(name))
+
+    def rows() -> Iterator[_Row]:
+        return (row for row in _rows(data, delimiter, name) if row.line > skipped)
+
+    lines = cache(lambda: [row.line for row in rows()])
+
+    def locate(row: int) -> Location:
+        return Location(name, lines()[row] if row < len(lines()) else first.line)
+
+    columns = None
+    if arrow_pays(len(data) // max(_TYPICAL_ROW_BYTES, 4 * width)):
+        columns = _arrow_columns(data, delimiter, skipped, width)
+    if columns is None:
+        columns = _python_columns(list(rows()), width, name, complete=data.endswith((b"\n", b"\r")))
+    notation = Notation(commas=True, usual_mark="," if delimiter == ";" else None)
+    headings = header or ["number"] * width
+    cells = [Cells(column, locate, what, notation) for column, what in zip(columns, headings, strict=True)]
+    return Sheet(header, cells, locate, Location(name, first.line))
+
+
+def read_numbers(source: FileName) -> Floats:
+    """A list (one row or one column) or a matrix. A header, and a first column of names, are left out."""
+    sheet = read_sheet(source, lambda cells: False)
+    columns = [cells for cells in sheet.columns if any(cells.distinct()[1])]
+
+    def is_name(text: str) -> bool:
+        try:
+            columns[0].notation.value(text)
+        except ValueError:
+            return not re.match(r"[-+]?[.,]?\d[\d.,]*$", text)
+        return False
+
+    top = [cells[0] for cells in columns]
+    labelled = len(columns) > 1 and len(sheet) > 1 and not top[0]  # an empty corner, as pandas writes
+    if labelled or all(map(is_name, top)):
+        columns = [cells.take(np.arange(1, len(sheet))) for cells in columns]
+    if labelled or (len(columns) > 1 and all(map(is_name, columns[0].texts()))):
+        columns = columns[1:]
+    if not len(columns[0]):
+        raise InputError("there are no numbers under the header", sheet.top)
+    matrix = np.column_stack([cells.numbers() for cells in columns])
+    return matrix.ravel() if 1 in matrix.shape else matrix
+
+
+@dataclass(slots=True)
+class _Row:
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+def _rows(data: bytes, delimiter: str, name: str) -> Iterator[_Row]:
+    """The rows that are neither blank nor comments."""
+
+    def lines() -> Iterator[str]:
+        yield from io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+        yield _END
+
+    reader, line = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True), 0
+    try:
+        for cells in reader:
+            row, line = _Row(line + 1, reader.line_num, cells), reader.line_num
+            if cells and cells[-1].endswith(_END):
+                if cells != [_END]:
+                    raise csv.Error("a quotation mark is never closed")
+            elif (text := "".join(cells).strip()) and not (text[0] == "#" and _is_comment(row)):
+                yield row
+    except csv.Error as error:
+        hint = 'Check the quotation marks. Inside a quoted cell, write "" for one.'
+        raise InputError(f"cannot read this row: {error}", Location(name, line + 1), hint) from None
+
+
+def _is_comment(row: _Row) -> bool:
+    return row.cells[0].startswith("# ") or (row.filled == 1 and row.cells[0].startswith("#"))
+
+
+def _layout(data: bytes, name: str, is_header: HeaderTest) -> tuple[str, _Row, list[str] | None]:
+    """The delimiter, the header or else the first row of data, and the headings."""
+    padded = re.search(rb"[,;]\t|\t[,;]", data[:4096])
+    openings, fault = {}, None
+    for delimiter in _DELIMITERS[1:] if padded else _DELIMITERS:
+        try:
+            openings[delimiter] = list(islice(_rows(data, delimiter, name), MAX_TITLE_ROWS + 1))
+        except InputError as error:
+            fault = error
+            continue
+        for row in openings[delimiter]:
+            if row.filled > 1 and is_header([fold(cell) for cell in row.cells]):
+                return delimiter, row, [cell.strip() for cell in row.cells]
+    if fault is not None and not any(row.filled > 1 for rows in openings.values() for row in rows):
+        raise fault
+    if not all(openings.values()):
+        raise InputError("the file is empty", Location(name))
+    delimiter = next((mark for mark, rows in openings.items() if len(rows[-1].cells) > 1), ",")
+    rows = openings.get(delimiter) or next(iter(openings.values()))
+    return delimiter, next((row for row in rows if row.filled > 1), rows[0]), None
+
+
+def _python_columns(rows: list[_Row], width: int, name: str, complete: bool) -> list[Any]:
+    padding = 0
+    for row in rows:
+        if len(row.cells) == width:
+            continue
+        location, counts = Location(name, row.line), f"this row has {len(row.cells)} cells, not {width}"
+        if surplus := "".join(row.cells[width:]).strip():
+            hint = "Put quotation marks around a name or a number that holds the delimiter."
+            raise InputError(f"{counts}: '{excerpt(surplus)}' is left over", location, hint)
+        if row is rows[-1] and not complete and len(row.cells) < width:
+            raise InputError(counts, location, "The file seems to be cut short. If not, end its last line.")
+        if (padding := padding + width - len(row.cells)) > 10 * len(rows) + MAX_COLUMNS:
+            raise InputError(counts, location, "Give every row as many cells as the first.")
+        row.cells = (row.cells + [""] * width)[:width]
+    return [[row.cells[column] for row in rows] for column in range(width)]
+
+
+def _arrow_columns(data: bytes, delimiter: str, skipped: int, width: int) -> list[Any] | None:
+    """The same columns from a regular file, several times faster. None for one that needs a closer look."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    quoted = b'"' in data
+    if quoted and (data.count(b'"') % 2 or (b' "' in data and re.search(rb'[,;|\t\n] +"', data))):
+        return None
+    names = list(map(str, range(width)))
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(data),
+            arrow_csv.ReadOptions(skip_rows=skipped, column_names=names),
+            arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    import pyarrow.compute as pc
+
+    bounds = pc.min_max(table.column(0)).as_py()  # blank rows and comments would sort first
+    return list(table.columns) if bounds["min"] and bounds["min"][0] > "#" else None
