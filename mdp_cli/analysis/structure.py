@@ -11,7 +11,7 @@ from mdp_cli.types import Index, Mask
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """The goal is the target if there is one, else the terminal states. Without either, nothing is a dead end."""
+    """The goal is the target, or else the terminal states. With neither, nothing is a dead end."""
 
     model: Model
     unreachable: Mask  # from the start, under any policy

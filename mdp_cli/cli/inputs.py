@@ -55,7 +55,7 @@ def resolve(source: str | None, policy_source: str | None, options: Options) -> 
 def _overridden(stored: Options, given: Options) -> Options:
     if given.criterion not in (None, stored.criterion):  # it drops stored settings, as it does a file's
         stored = replace(stored, horizon=None, target=None, discount=None, discount_rate=None)
-    both = {
+    both: dict[str, Any] = {
         "parameters": {**stored.parameters, **given.parameters},
         "terminal": (*stored.terminal, *given.terminal),
     }

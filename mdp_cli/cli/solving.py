@@ -44,6 +44,6 @@ def _report(result: Result, states: Index | None, output: Output) -> None:
     if output.path is not None or output.format in ("csv", "jsonl"):  # the bound is not in sight otherwise
         messages.say("; ".join(summary_parts(result)))
     if output.plot is not None:
-        from mdp_cli.report.plots import plot_result
+        from mdp_cli.report.plots import plot
 
-        plot_result(result, output.plot)
+        plot(result, output.plot, states)

@@ -86,7 +86,7 @@ def _boxes(
     bar, wall = screen.symbol("│", "|"), screen.symbol("▒", "#") * width
 
     def border(corners: str) -> str:
-        left, middle, right = screen.symbol(corners, "+++")
+        left, middle, right = list(screen.symbol(corners, "+++"))
         return " " * (margin + 1) + left + middle.join([screen.symbol("─", "-") * width] * columns) + right
 
     def cell(layer: list[str], state: int) -> str:

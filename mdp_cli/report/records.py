@@ -59,7 +59,7 @@ def streamed_record(result: Result, states: Index | None = None, file: Path | No
     by_state = partial(ByName, model.states, shown)
     record = header_record(result, file)
     record["values"] = by_state(result.values.take)
-    record["policy"] = by_state(partial(_decisions, model, result.rule))
+    record["policy"] = by_state(partial(decisions, model, result.rule))
     if result.bias is not None:
         record["bias"] = by_state(result.bias.take)
     if result.shows_q:
@@ -70,7 +70,7 @@ def streamed_record(result: Result, states: Index | None = None, file: Path | No
         record["improvements"] = ByName(model.states, wrong, partial(_improvements, result))
     if model.settings.horizon is not None:
         record["stages"] = (
-            {"values": by_state(values), "policy": by_state(partial(_decisions, model, rule))}
+            {"values": by_state(values), "policy": by_state(partial(decisions, model, rule))}
             for values, rule in staged(result, states)
         )
     if result.trace is not None:
@@ -162,7 +162,7 @@ def mixtures(model: Model, rule: Policy, states: Index) -> Mappings:
     return Mappings(offsets, _live_names(model, rule.choices[at]), rule.weights[at], empty_is_none=True)
 
 
-def _decisions(model: Model, rule: Policy, states: Index) -> Column:
+def decisions(model: Model, rule: Policy, states: Index) -> Column:
     return (
         mixtures(model, rule, states) if rule.is_random else action_names(model, rule.choices[states], states)
     )
