@@ -2,7 +2,7 @@
 
 import gc
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -37,6 +37,12 @@ def fold(key: str) -> str:
     return re.sub(r"[\s_-]", "", key).lower()
 
 
+def close_match(name: str, known: Iterable[str]) -> str | None:
+    """The hint of `did_you_mean`, but only if some name is near."""
+    hint = did_you_mean(name, known)
+    return hint if hint and hint.startswith("Did you mean") else None
+
+
 class Keys:
     """The keys that a mapping may have. Each entry is a key and then its synonyms."""
 
@@ -55,8 +61,7 @@ class Keys:
     def suggest(self, key: str) -> str | None:
         if ":" in key:
             return "Put a space after the colon."
-        hint = did_you_mean(key, self.spellings)
-        return hint if hint and hint.endswith("?") else f"The keys here are: {', '.join(self.names)}."
+        return close_match(key, self.spellings) or f"The keys here are: {', '.join(self.names)}."
 
 
 class Node:
@@ -124,6 +129,10 @@ class Node:
         if len(self.path) >= MAX_DEPTH:
             raise self.error(TOO_DEEP)
         return Node(self.value[key], self._places, (*self.path, key))
+
+    def holding(self, value: Any) -> "Node":
+        """Another value, taken to be written here."""
+        return Node(value, self._places, self.path)
 
     def items(self) -> list[tuple[str, "Node"]]:
         if self.value is not None and not self.is_mapping:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.errors import MOST_PROBLEMS, Problems, did_you_mean
+from mdp_cli.errors import MOST_PROBLEMS, Problems
 from mdp_cli.formats.distributions import printed_rounding
-from mdp_cli.formats.document import Node
+from mdp_cli.formats.document import Node, close_match
 from mdp_cli.formats.header import Header
 from mdp_cli.formats.text import as_printed
 from mdp_cli.names import Names
@@ -98,8 +98,7 @@ class StateKeys:
         return members
 
     def _unknown(self, name: str, node: Node) -> None:
-        label = did_you_mean(name, self.labels)
-        hint = label if label and label.endswith("?") else self._states.suggest(name)
+        hint = close_match(name, self.labels) or self._states.suggest(name)
         self._problems.add(f"unknown state '{name}'", node.location, hint)
 
     def _some(self, node: Node) -> Mask:
@@ -116,7 +115,7 @@ class StateKeys:
         if not node.is_mapping:
             members = self._some(node)
             return members / max(int(members.sum()), 1)
-        states, weights = self._by_state(node)
+        states, weights = self._numbers(dict(node.items()))
         return np.bincount(states, rescaled(weights, node, "start", self.notes), len(self._states))
 
     def _final(self, node: Node) -> Floats:
@@ -129,9 +128,6 @@ class StateKeys:
         states, values = self._numbers(amounts)
         final[states] = values
         return final
-
-    def _by_state(self, node: Node) -> tuple[Index, Floats]:
-        return self._numbers(dict(node.items()))
 
     def _numbers(self, nodes: dict[str, Node]) -> tuple[Index, Floats]:
         names = list(nodes)

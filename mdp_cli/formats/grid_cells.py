@@ -5,8 +5,8 @@ from itertools import chain, count
 
 import numpy as np
 
-from mdp_cli.errors import Problems, did_you_mean
-from mdp_cli.formats.document import Keys, Node
+from mdp_cli.errors import Problems
+from mdp_cli.formats.document import Keys, Node, close_match
 from mdp_cli.formats.grid_map import Map, read_map
 from mdp_cli.formats.header import COST, REWARD, Header
 from mdp_cli.types import Index
@@ -50,8 +50,7 @@ def read_terrain(map_node: Node, cells_node: Node | None, header: Header, proble
     kinds = np.fromiter(map(position.__getitem__, chain.from_iterable(drawn.rows)), np.int32)
     for symbol in [symbol for symbol in position if symbol not in known]:
         row = int(np.argmax(kinds == position[symbol])) // len(drawn.rows[0])
-        near = did_you_mean(symbol, declared) or ""
-        hint = near if near.endswith("?") else "Declare it under 'cells', or use . (free), # (wall) or S."
+        hint = close_match(symbol, declared) or "Declare it under 'cells', or use . (free), # (wall) or S."
         problems.add(f"unknown symbol '{symbol}' on the map", drawn.locate(row), hint)
     cells = {symbol: known.get(symbol, Cell()) for symbol in position}
 

@@ -32,7 +32,7 @@ class Map(NamedTuple):
 
 
 def read_map(node: Node, symbols: Container[str] = ()) -> Map:
-    """From a block of text, a list of rows, or a list of lists. `symbols` tells a lone long one from a row."""
+    """From text, or a list of rows. With `symbols`, a column of long symbols is not taken apart."""
     if node.is_mapping:
         raise node.expected("rows of symbols", f"Write '{node.key}: |', and the rows under it.")
     if node.is_list:

@@ -139,11 +139,6 @@ class Constants(Mapping[str, Any]):
         return value not in self and value.lower() not in _TRUTH and plain_number(value) is None
 
 
-def read_parameters(node: Node | None, overrides: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    constants = Constants(folder)
-    return constants.values_of(constants.define_parameters(node, overrides))
-
-
 def named_file(node: Node, folder: Path) -> Path:
     """A file that another names, relative to the folder of that one."""
     path = folder / node.text()

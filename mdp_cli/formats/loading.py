@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mdp_cli.errors import InputError, Location, did_you_mean
 from mdp_cli.files import FileName, extension, read_bytes
 from mdp_cli.formats import foreign
-from mdp_cli.formats.document import Keys, Node, collection_paused, read_document
+from mdp_cli.formats.document import Keys, Node, close_match, collection_paused, read_document
 from mdp_cli.formats.header import MODEL_KEYS, Header
 from mdp_cli.settings import Options
 
@@ -59,8 +59,7 @@ def require_file(source: FileName) -> None:
     folder, name = os.path.split(source)
     hint = None
     if os.path.isdir(folder or ".") and os.access(folder or ".", os.R_OK):
-        hint = did_you_mean(name, os.listdir(folder or "."))
-        hint = hint if hint and hint.endswith("?") else None
+        hint = close_match(name, os.listdir(folder or "."))
     if (sample := samples.find(name)) and not os.path.exists(os.path.join(folder, sample.name)):
         hint = f"A sample has that name. Save it with: mdp example {sample.stem} > {sample.name}"
     raise InputError("there is no such file", Location(str(source)), hint)
@@ -111,11 +110,13 @@ def _no_model(root: Node, is_policy: bool) -> InputError:
         return root.error("this is a policy, not a model", "Use it with: mdp evaluate --policy FILE")
     if root.known_fields(Keys("map")):
         return root.error("'map' belongs inside 'grid'", "Add a line 'grid:', and indent the map under it.")
-    if (
-        root.known_fields(Keys("actions"))
-        and root.known_fields(Keys("states")).get("states", root).is_mapping
-    ):
-        root.fields(MODEL_KEYS + _KIND_KEYS + Keys("actions", "then", "let", "where", "reward", "cost"))
-    root.fields(MODEL_KEYS + _KIND_KEYS + Keys("states", "actions", "rewards reward", "costs cost"))
+    if (states := root.known_fields(Keys("states"))) and states["states"].is_mapping:
+        return states["states"].error(
+            "unknown key 'states'", "Rules have 'state', and a table 'transitions'."
+        )
+    known = MODEL_KEYS + _KIND_KEYS + Keys("states", "actions")
+    for key, node in root.items():
+        if not known.find(key) and (near := close_match(key, _KIND_KEYS.names)):
+            return node.error(f"unknown key '{key}'", near)
     hint = "'mdp example' lists models of each kind."
     return root.error("a model needs 'transitions' (a table), a 'grid', or 'state' (rules)", hint)

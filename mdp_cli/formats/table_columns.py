@@ -1,0 +1,144 @@
+"""Rows of a YAML or JSON file as columns, converted in bulk."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import chain, count, repeat
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdp_cli.errors import Problems
+from mdp_cli.formats.document import Keys, Node
+from mdp_cli.formats.header_parameters import Constants
+from mdp_cli.types import Floats, Index
+
+Layouts = Sequence[tuple[str, ...]]  # the columns of a row that is a list, for each length that it may have
+
+
+class Coded(NamedTuple):
+    """A column of names: entry i is texts[codes[i]], and -1 stands for none."""
+
+    codes: Index
+    texts: list[Any]
+
+    def without(self, text: str | None) -> "Coded":
+        """With -1 wherever this text stood."""
+        if text not in self.texts:
+            return self
+        gap = self.texts.index(text)
+        codes = np.where(self.codes == gap, -1, self.codes - (self.codes > gap))
+        return Coded(codes, self.texts[:gap] + self.texts[gap + 1 :])
+
+    def name(self, entry: int) -> str:
+        return str(self.texts[self.codes[entry]])
+
+
+def distinct(values: Iterable[Any]) -> tuple[Index, list[Any]]:
+    """The position of each value among the distinct ones, and those in order of first appearance."""
+    position: dict[Any, int] = defaultdict(count().__next__)
+    return np.fromiter(map(position.__getitem__, values), np.int64), list(position)
+
+
+class Columns:
+    """Values as typed, None where a row has none. `node` finds a row; faults go to `problems`."""
+
+    def __init__(self, length: int, keys: Keys, node: Callable[[int], Node], problems: Problems) -> None:
+        self.length, self.node, self.problems, self._keys = length, node, problems, keys
+        self.values: dict[str, list[Any]] = {}
+
+    def add(self, name: str, values: list[Any]) -> None:
+        if (earlier := self.values.get(name)) is not None:
+            for entry, value in enumerate(earlier):
+                if value is not None:
+                    if values[entry] is not None:
+                        self.problems.add(f"'{name}' is given twice", self.node(entry).location)
+                    values[entry] = value
+        self.values[name] = values
+
+    def add_mappings(self, rows: list[dict[str, Any]]) -> None:
+        for key in dict.fromkeys(chain.from_iterable(rows)):
+            if name := self._keys.find(key):
+                self.add(name, list(map(dict.get, rows, repeat(key))))
+            else:
+                node = self.node(next(entry for entry, row in enumerate(rows) if key in row)).child(key)
+                self.problems.add(f"unknown key '{key}'", node.location, self._keys.suggest(key))
+
+    def cell(self, entry: int, name: str) -> Node:
+        row = self.node(entry)
+        fields = row.known_fields(self._keys) if row.is_mapping else {}
+        return fields.get(name) or row.holding(self.values[name][entry])
+
+    def names(self, name: str) -> Coded:
+        if name not in self.values:
+            return Coded(np.full(self.length, -1), [])
+        with suppress(TypeError):
+            codes, texts = distinct(self.values[name])
+            if set(map(type, texts)) <= {str}:
+                return Coded(codes, texts)
+        return Coded(*distinct(self._scalars(name, "a name"))).without(None)
+
+    def numbers(self, name: str, constants: Constants) -> Floats | None:
+        """NaN where a row has none, and None if no row has one."""
+        if name not in self.values:
+            return None
+        with suppress(TypeError, ValueError):
+            if not np.isnan(numbers := np.fromiter(map(float, self.values[name]), float, self.length)).any():
+                return numbers
+        codes, texts = distinct(self._scalars(name, "a number"))
+        numbers = np.full(len(texts), np.nan)
+        for code, text in enumerate(texts):
+            if text is not None:
+                try:
+                    numbers[code] = constants.evaluate_number(text)
+                except ValueError:
+                    with self.problems.catching():  # again, to have it located
+                        constants.number(self.cell(int(np.argmax(codes == code)), name))
+                    numbers[code] = 0
+        return None if texts == [None] else numbers[codes]
+
+    def _scalars(self, name: str, wanted: str) -> list[str | None]:
+        values = self.values[name]
+        if set(map(type, values)) <= {str, type(None)}:
+            return values
+        for entry, value in enumerate(values):
+            if isinstance(value, bool):
+                values[entry] = str(value).lower()
+            elif isinstance(value, list | dict):
+                with self.problems.catching():
+                    raise self.cell(entry, name).expected(
+                        wanted, "Put it in quotes if it starts with [ or {."
+                    )
+        self.problems.raise_any()
+        return values
+
+
+def read_rows(node: Node, keys: Keys, layouts: Layouts, problems: Problems) -> Columns:
+    """From a list of rows, each a list or a mapping."""
+    rows, by_length = node.value, {len(layout): layout for layout in layouts}
+    columns = Columns(len(rows), keys, node.child, problems)
+    kinds = set(map(type, rows))
+    if kinds == {list} and len(lengths := set(map(len, rows))) == 1 and lengths <= by_length.keys():
+        for position, name in enumerate(by_length[lengths.pop()]):
+            columns.add(name, list(map(itemgetter(position), rows)))
+        return columns
+
+    def as_mapping(entry: int) -> dict[str, Any]:
+        row = rows[entry]
+        if isinstance(row, list) and len(row) in by_length:
+            return dict(zip(by_length[len(row)], row, strict=False))
+        if not isinstance(row, dict):
+            found = f"has {len(row)} items" if isinstance(row, list) else "is neither a list nor a mapping"
+            shapes = " or ".join(f"[{', '.join(layout)}]" for layout in layouts)
+            hint = f"Write {shapes}. A name with a comma needs quotes, and decimals a point."
+            problems.add(f"this row {found}", node.child(entry).location, hint)
+            return {}
+        return row
+
+    faults = len(problems.found)
+    mappings = rows if kinds == {dict} else list(map(as_mapping, range(len(rows))))
+    if len(problems.found) > faults:
+        problems.raise_any()
+    columns.add_mappings(mappings)
+    return columns

@@ -1,0 +1,147 @@
+"""Which states and actions a table has, and in what order."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_cli.errors import MOST_PROBLEMS, Location, Problems
+from mdp_cli.formats.document import Keys, Node, close_match
+from mdp_cli.formats.document_states import names_in
+from mdp_cli.formats.header import COST, REWARD
+from mdp_cli.formats.table_columns import Coded
+from mdp_cli.formats.table_transitions import Entries
+from mdp_cli.model import NO_ACTION
+from mdp_cli.names import ListedNames, Names
+from mdp_cli.outcomes import pair_keys
+from mdp_cli.types import Index, Mask
+
+STATE_KEYS = Keys("name", "terminal", REWARD, COST)
+_MOST_SHOWN = 5
+
+
+class Listed(NamedTuple):
+    """A `states` or `actions` list, with the fields of those that are mappings, by position."""
+
+    names: list[str]
+    details: dict[int, dict[str, Node]]
+
+
+def read_listed(node: Node, keys: Keys | None, problems: Problems) -> Listed:
+    if not node.is_list:
+        raise node.expected("a list of names")
+    names, details = list(node.value), {}
+    for position in [at for at, name in enumerate(names) if type(name) is not str]:
+        element = node.child(position)
+        if element.is_mapping and keys:
+            details[position] = element.fields(keys, problems)
+            if "name" not in details[position]:
+                raise element.error("this state has no 'name'", "Write {name: home, reward: 1}.")
+            element = details[position]["name"]
+        names[position] = element.text()
+    if len(set(names)) < len(names):
+        first: dict[str, int] = {}
+        for position, name in enumerate(names):
+            if first.setdefault(name, position) != position:
+                problems.add(f"'{name}' is listed twice", node.child(position).location)
+        problems.raise_any()
+    return Listed(names, details)
+
+
+def implied_states(
+    fields: dict[str, Node], entries: Entries, events: Entries | None, notes: list[str], problems: Problems
+) -> list[str]:
+    """With no `states` list: those with transitions, then the terminal ones, then other destinations."""
+    sources = entries.state.texts
+    mentioned = dict.fromkeys(
+        chain(sources, entries.following.texts, events.following.texts if events else ())
+    )
+    labels = {*entries.labels, *dict(fields["labels"].items() if "labels" in fields else ())}
+    ends = [name for name in names_in(fields.get("terminal")) if name in mentioned or name not in labels]
+    isolated = [name for name in ends if name not in mentioned]
+    declared = set(ends)
+    for name in isolated[:_MOST_SHOWN]:
+        # Names that differ only in their digits are near each other by design.
+        stem = re.sub(r"\d+", "", name)
+        others = (other for other in mentioned if other not in declared and re.sub(r"\d+", "", other) != stem)
+        if near := close_match(name, others):
+            hint = f"{near} If not, list every state under 'states'."
+            problems.add(f"unknown state '{name}'", fields["terminal"].location, hint)
+    if isolated:
+        shown = ", ".join(isolated[:_MOST_SHOWN]) + (", ..." if len(isolated) > _MOST_SHOWN else "")
+        notes.append(f"No transition mentions these terminal states: {shown}.")
+    return list(dict.fromkeys(chain(sources, ends, mentioned)))
+
+
+def numbered(
+    column: Coded, names: Names, what: str, locate: Callable[[int], Location], problems: Problems
+) -> Index:
+    """The number of each entry's name, or -1. Unknown names are reported."""
+    found = names.find_all(column.texts)
+    for code in np.flatnonzero(found < 0)[:MOST_PROBLEMS].tolist():
+        name, entries = column.texts[code], np.flatnonzero(column.codes == code)
+        if len(entries):
+            problems.add(f"unknown {what} '{name}'", locate(int(entries[0])), names.suggest(name))
+    return np.append(found, -1)[column.codes]
+
+
+class Choices(NamedTuple):
+    keys: Index  # the distinct (state, action) pairs, in order
+    first: Index  # an entry of each
+    of_entry: Index
+
+
+@dataclass(eq=False)
+class Numbering:
+    """The entries of `transitions`, with numbers for their names."""
+
+    fields: dict[str, Node]
+    entries: Entries
+    states: ListedNames
+    actions: ListedNames
+
+    def number(self, problems: Problems) -> None:
+        entries, node = self.entries, self.fields["transitions"]
+        if node.is_mapping:
+            for at in np.flatnonzero(self.states.find_all(entries.state.texts) < 0)[:MOST_PROBLEMS].tolist():
+                name = entries.state.texts[at]
+                problems.add(f"unknown state '{name}'", node.child(name).location, self.states.suggest(name))
+            problems.raise_any()
+        self.state = numbered(entries.state, self.states, "state", entries.locate, problems)
+        self.action = numbered(entries.action, self.actions, "action", entries.locate_choice, problems)
+        self.following = numbered(entries.following, self.states, "state", entries.locate, problems)
+
+    def check_destinations(self, may_end: Mask, problems: Problems) -> None:
+        """A state that is only ever a destination looks the same as a typing error."""
+        is_known = may_end.copy()
+        is_known[: len(self.entries.state.texts)] = True
+        for state in np.flatnonzero(~is_known)[:MOST_PROBLEMS].tolist():
+            name = self.states[state]
+            near = close_match(name, self.states.take(np.flatnonzero(is_known)))
+            message = f"unknown state '{name}': it has no action, and is not declared terminal"
+            hint = "Give it an action, or list it under 'terminal'."
+            problems.add(message, self.locate(state, NO_ACTION), near or hint)
+
+    @cached_property
+    def choices(self) -> Choices:
+        return Choices(*np.unique(pair_keys(self.state, self.action), return_index=True, return_inverse=True))
+
+    def first_entry(self, state: int, action: int) -> int:
+        return int(self.choices.first[self.choices.keys.searchsorted((state << 32) + action)])
+
+    def locate(self, state: int, action: int) -> Location:
+        node = self.fields["transitions"]
+        if action != NO_ACTION:
+            return self.entries.locate_choice(self.first_entry(state, action))
+        if state >= len(self.states):
+            return node.location
+        if node.is_mapping and self.states[state] in node.value:
+            return node.child(self.states[state]).location
+        for mentions in (self.state == state, self.following == state):
+            if mentions.any():
+                return self.entries.locate(int(np.argmax(mentions)))
+        return (self.fields["states"].child(state) if "states" in self.fields else node).location

@@ -1,0 +1,194 @@
+"""Results as people read them."""
+
+import io
+import json
+import math
+import re
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+import mdp_cli
+from mdp_cli import samples
+from mdp_cli.report.numbers import format_bound, format_number
+from mdp_cli.report.tables import result_lines
+from mdp_cli.report.text import Screen, width_of
+
+# Ordering pays most when it fills the shelf to 4, and above 2 waiting pays more.
+SHELF = """
+discount: 0
+state: {stock: 0..9}
+actions:
+  wait: {reward: 1 if stock > 2 else 0}
+  order: {choose: {q: 1..9 - stock}, reward: 0.5 - abs(stock + q - 4)}
+"""
+BOARD = """
+discount: 0
+state: {x: 0..5, y: 0..3}
+actions:
+  stay: {reward: 0.5}
+  go: {reward: x > 3 or y == 0}
+"""
+
+
+def lines(run):
+    return [" ".join(line.replace("│", " ").split()) for line in run.stdout.splitlines()]
+
+
+def open_grid(rows, columns):
+    cells = "\n    ".join(["." * (columns - 1) + "G", *["." * columns] * (rows - 1)])
+    return f"discount: 0.9\ngrid:\n  cells: {{G: {{reward: 1, terminal: true}}}}\n  map: |\n    {cells}\n"
+
+
+@pytest.mark.parametrize(
+    ("value", "bound", "text"),
+    [
+        (0.8100000000000002, 1e-15, "0.81"),
+        (1 / 3, 1e-3, "0.33"),
+        (1 / 3, 0, "0.333333"),
+        (-1e-9, 1e-6, "0"),
+        (1.23456789e-9, 1e-15, "1.23457e-09"),
+        (12345678.9, 1e-6, "12345679"),
+        (12345678.9, 200, "1.2346e+07"),
+        (1e300, 0, "1e+300"),
+        (3e-310, 0, "3e-310"),
+        (0.81, 9, "-9..10"),
+        (0.81, math.inf, "?"),
+        (-math.inf, math.inf, "-inf"),
+        (math.inf, 1e-6, "inf"),
+    ],
+)
+def test_numbers(value, bound, text):
+    assert format_number(value, bound) == text
+
+
+def test_no_digit_goes_beyond_the_bound():
+    rng = np.random.default_rng(0)
+    for value, bound in (rng.normal(size=(500, 2)) * 10.0 ** rng.integers(-12, 12, (500, 2))).tolist():
+        text = format_number(value, bound := abs(bound))
+        if ".." in text:
+            low, high = map(float, text.split(".."))
+            assert low <= value - bound and value + bound <= high
+        else:
+            unit = 10.0 ** Decimal(text).as_tuple().exponent
+            assert unit >= 2 * bound or text == "0"
+            assert abs(float(text) - value) <= unit / 2
+
+
+def test_a_bound_is_rounded_up():
+    assert [format_bound(bound) for bound in (1.01e-7, 1e-6, 0, math.inf)] == ["1.1e-07", "1e-06", "0", "inf"]
+
+
+def test_a_grid_shows_values_and_every_tied_arrow(mdp):
+    shown = lines(mdp("solve", "gridworld.yaml"))
+    assert {"0 0.81 0.9 1", "→ → G", "1 0.729 0.81 0.9", "S ↑→ ↑→ ↑"} <= set(shown)
+
+
+def test_compare_says_what_to_change(mdp):
+    shown = lines(mdp("evaluate", "--policy", "policy.yaml", "--compare"))
+    assert {"1 0.729 0.81 0.729", "S ↑ ↑ ←", "(1,2) left 0.729 up 0.9 0.171"} <= set(shown)
+
+
+def test_action_values_mark_the_best(mdp):
+    assert "(1,1) *0.81 *0.81 0.729 0.6561" in lines(mdp("solve", "gridworld.yaml", "--q"))
+
+
+def test_a_terminal_with_only_ascii(mdp):
+    run = mdp("solve", "gridworld.yaml", charset="latin-1")
+    assert run.stdout_bytes.isascii()
+    assert "S ^>" in run.stdout
+
+
+@pytest.mark.parametrize(("environment", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_colour_on_a_terminal_unless_refused(mdp, monkeypatch, environment, coloured):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("os.environ", environment)
+    text = "\n".join(result_lines(mdp_cli.solve(mdp_cli.load("gridworld.yaml")), Screen.of(terminal)))
+    assert (len(set(re.findall(r"\x1b\[48;5;\d+m", text))) > 2) == ("\x1b" in text) == coloured
+
+
+@pytest.mark.parametrize("side", [2, 9, 14, 24, 70])
+def test_grids_of_any_size_fit(mdp, side):
+    for extra in ([], ["--all"]):
+        run = mdp("solve", "-", *extra, input=open_grid(side, side))
+        assert max(map(width_of, run.stdout.splitlines())) <= 80
+        assert extra or len(run.stdout.splitlines()) < 90
+    assert run.stdout.count("↑→") >= min(side - 1, 24) ** 2
+
+
+def test_every_sample_fits(mdp):
+    for path in samples.paths():
+        if path.suffix == ".yaml" and not re.search(
+            "^policy:", path.read_text(encoding="utf-8"), re.MULTILINE
+        ):
+            assert max(map(width_of, mdp("solve", path.name).stdout.splitlines())) <= 80, path.name
+
+
+def test_names_stay_text(mdp):
+    names = ["[red]x[/red]", "\x1b[2J", "a\nb", "状態", "<b>"]
+    model = json.dumps(
+        {"name": "\x1b]0;x", "discount": 0, "transitions": {name: {name: name} for name in names}}
+    )
+    run = mdp("solve", "-", "--q", "--trace", input=model)
+    assert "\x1b" not in run.stdout
+    assert {"[red]x[/red] 0 [red]x[/red]", r"\x1b[2J 0 \x1b[2J", r"a\nb 0 a\nb"} <= set(lines(run))
+    assert "状態              0  状態" in run.stdout
+    assert "\x1b" not in mdp("solve", "-", "--state", "\x1b[2K", input=model, status=1).stderr
+
+
+def test_runs_are_folded(mdp):
+    shown = lines(mdp("solve", "-", input=SHELF))
+    assert {"stock 0..2: order, up to 4", "stock 3..9: wait", "stock value action q", "1 0.5 order 3"} <= set(
+        shown
+    )
+
+
+def test_ties_among_quantities_are_folded(mdp):
+    shown = lines(
+        mdp("solve", "-", "--state", "stock == 0", input=SHELF.replace("0.5 - abs(stock + q - 4)", "q > 3"))
+    )
+    assert shown[-1] == "0 1 order 4 order(q=5..9)"
+
+
+def test_two_variables_make_a_two_way_table(mdp):
+    shown = lines(mdp("solve", "-", input=BOARD))
+    at = shown.index("Action by x (down) and y (across)")
+    assert shown[at + 1 : at + 4] == ["x 0 1..3", "0..3 go stay", "4..5 go go"]
+
+
+def test_a_long_table_is_cut_and_says_so(mdp):
+    model = SHELF.replace("9", "99")
+    shown = mdp("solve", "-", input=model).stdout
+    assert "the first 15 of 100 states" in shown
+    assert "States by action: wait 97, order 3" in shown
+    assert lines(mdp("solve", "-", "--all", input=model))[-1] == "99 1 wait"
+
+
+def test_stages_at_which_the_policy_changes(mdp):
+    model = """
+    horizon: 5
+    transitions: [[poor, spend, poor, 1, 1], [poor, save, rich, 1, 0], [rich, spend, rich, 1, 1.4]]
+    """
+    assert lines(mdp("solve", "-", input=model))[-2:] == ["state stages 0..1 stages 2..4", "poor save spend"]
+
+
+def test_gain_and_bias(mdp):
+    model = "criterion: average\ntransitions: {a: {go: {to: b, reward: 1}}, b: {go: {to: a, reward: 3}}}"
+    assert lines(mdp("solve", "-", input=model))[-3:] == ["state gain bias action", "a 2 0 go", "b 2 1 go"]
+
+
+def test_a_random_policy_shows_its_odds(mdp):
+    assert (
+        lines(mdp("evaluate", "-", "--policy", "uniform", "--state", "x=0,y=0", input=BOARD))[-1]
+        == "0 0 0.75 stay 50%, go 50%"
+    )
+
+
+def test_a_notebook_gets_an_escaped_table(tmp_path):
+    path = tmp_path / "model.yaml"
+    path.write_text("discount: 0.5\ntransitions: {<b>: {go: {to: <b>, reward: 1}}}")
+    assert (
+        "<tr><td>&lt;b&gt;</td><td>2</td><td>go</td></tr>" in mdp_cli.solve(mdp_cli.load(path))._repr_html_()
+    )
