@@ -16,6 +16,7 @@ from mdp_cli.settings import Declared, Options, resolve_settings
 from mdp_cli.types import Index, Mask
 
 MAX_LABEL_CELLS = 2**30  # labels times states
+CUT_SHORT = "The file seems to be cut short or edited. Export it again."
 OBSERVED_NOTE = (
     "This POMDP is solved as if its state were seen, so the values are only a bound on those of the POMDP."
 )
@@ -96,10 +97,12 @@ def name_choices(owners: Index, codes: Index, names: list[str]) -> tuple[Index, 
 def checker_draft(
     source: FileName,
     options: Options,
+    /,
     *,
     states: NumberedNames,
     owners: Index,
-    choice_names: tuple[Index, list[str]],
+    action_ids: Index,
+    actions: list[str],
     labels: Mapping[str, Mask],
     locate_choice: Callable[[int], Location],
     notes: Sequence[str],
@@ -113,7 +116,6 @@ def checker_draft(
     if options.objective is None and len(owners) > len(states):
         message = "the file does not say whether to minimise or maximise"
         raise InputError(message, location, "Add --minimize or --maximize.")
-    action_ids, actions = name_choices(owners, *choice_names)
     initial = labels.get("init", np.zeros(0, bool))
     if (starts := np.count_nonzero(initial)) > 1:
         notes = [*notes, f"{starts:,} states are initial. The start value is the mean of theirs."]

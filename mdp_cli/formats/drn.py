@@ -9,7 +9,15 @@ from scipy import sparse
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName
 from mdp_cli.formats.cells import excerpt
-from mdp_cli.formats.checkers import OBSERVED_NOTE, ValuedNames, checker_draft, choose_reward, label_masks
+from mdp_cli.formats.checkers import (
+    CUT_SHORT,
+    OBSERVED_NOTE,
+    ValuedNames,
+    checker_draft,
+    choose_reward,
+    label_masks,
+    name_choices,
+)
 from mdp_cli.formats.draft import Draft
 from mdp_cli.formats.numerals import Notation
 from mdp_cli.formats.spans import Spans, Text
@@ -20,7 +28,6 @@ from mdp_cli.types import Floats, Index, Mask
 REWARDS_COMMENT = "// The amounts are rewards, not costs."
 UNNAMED = "__NOLABEL__"
 _DIRECTIVES = ("type", "value_type", "parameters", "placeholders", "reward_models", "nr_states", "nr_choices")
-_CUT_SHORT = "The file seems to be cut short or edited. Export it again."
 
 
 @dataclass
@@ -41,7 +48,7 @@ class _Header:
     def check_count(self, key: str, what: str, found: int) -> None:
         if key in self.values and self[key].lstrip("0") != str(found).lstrip("0"):
             message = f"@{key} says '{excerpt(self[key])}', but the file has {found} {what}"
-            raise self.fault(key, message, _CUT_SHORT)
+            raise self.fault(key, message, CUT_SHORT)
 
 
 def read(source: FileName, options: Options) -> Draft:
@@ -80,6 +87,7 @@ def read(source: FileName, options: Options) -> Draft:
         targets.cells("next state").indices(count),
     )
     codes, actions = names.cells().distinct()
+    action_ids, actions = name_choices(owners, codes, ["" if name == UNNAMED else name for name in actions])
     notes = [OBSERVED_NOTE] if header["type"].upper() == "POMDP" else []
     structures = _structures(header, state_rewards, choice_rewards)
     chosen = _chosen_structure(structures, options, header, notes)
@@ -92,7 +100,8 @@ def read(source: FileName, options: Options) -> Draft:
         options,
         states=_states(lines.starts[state_at], comments),
         owners=owners,
-        choice_names=(codes, ["" if name == UNNAMED else name for name in actions]),
+        action_ids=action_ids,
+        actions=actions,
         amounts=amounts,
         matrix=sparse.csr_array((*entries, offsets), shape=(len(owners), count)),
         labels=_labels(labels),
@@ -144,7 +153,7 @@ def _sort_lines(lines: Spans, kinds: Index) -> tuple[Index, Index, Index]:
     lines[:1].require(is_state[:1], "expected 'state 0', not '{}'")
     lines[1:].require(~is_state[:-1] | is_choice[1:], "expected an action of the state above, not '{}'")
     lines[1:].require(~is_choice[:-1] | is_outcome[1:], "expected a transition of the action above, not '{}'")
-    lines[-1:].require(is_outcome[-1:], "nothing follows '{}'", _CUT_SHORT)
+    lines[-1:].require(is_outcome[-1:], "nothing follows '{}'", CUT_SHORT)
     return np.flatnonzero(is_state), np.flatnonzero(is_choice), np.flatnonzero(is_outcome)
 
 

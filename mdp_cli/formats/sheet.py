@@ -130,15 +130,11 @@ def _rows(data: bytes, delimiter: str, name: str) -> Iterator[_Row]:
             if cells and cells[-1].endswith(_END):
                 if cells != [_END]:
                     raise csv.Error("a quotation mark is never closed")
-            elif (text := "".join(cells).strip()) and not (text[0] == "#" and _is_comment(row)):
+            elif (text := "".join(cells).strip()) and not (text[0] == "#" and row.filled == 1):
                 yield row
     except csv.Error as error:
         hint = 'Check the quotation marks. Inside a quoted cell, write "" for one.'
         raise InputError(f"cannot read this row: {error}", Location(name, line + 1), hint) from None
-
-
-def _is_comment(row: _Row) -> bool:
-    return row.cells[0].startswith("# ") or (row.filled == 1 and row.cells[0].startswith("#"))
 
 
 def _layout(data: bytes, name: str, is_header: HeaderTest) -> tuple[str, _Row, list[str] | None]:

@@ -1,0 +1,79 @@
+"""mdp convert"""
+
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+
+from mdp_cli.cli.inputs import read_model
+from mdp_cli.cli.messages import note
+from mdp_cli.cli.options import FILE, examples, model_options
+from mdp_cli.errors import InputError
+from mdp_cli.files import refuse_overwrite
+from mdp_cli.settings import Options
+
+if TYPE_CHECKING:
+    from mdp_cli.model import Model
+
+# A file need not say how it is solved to be converted. These let it load, and are then left out.
+_STAND_INS = {"criterion": "average", "objective": "minimize"}
+
+
+@click.command(
+    epilog=examples(
+        "mdp convert inventory.yaml inventory.npz",
+        "mdp convert table.csv model.yaml --discount 0.95",
+        "mdp convert gridworld.yaml - --format csv",
+    )
+)
+@click.argument("source", metavar="IN", type=FILE)
+@click.argument("output", metavar="OUT", type=FILE)
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["yaml", "json", "csv", "tsv", "drn", "npz"], case_sensitive=False),
+    metavar="NAME",
+    help="yaml, json, csv, tsv, drn or npz.  [default: by extension]",
+)
+@model_options
+def command(source: str, output: str, format_name: str | None, options: Options) -> None:
+    """Write a model in another format.
+
+    The extension of OUT picks the format, and a further .gz, .xz or .bz2 compresses it.
+    OUT may be - for standard output, which gets YAML by default.
+    """
+    from mdp_cli.formats.writing import store, writer_for
+
+    write = writer_for(output, format_name or ("yaml" if output == "-" else None))
+    model, unstated = _read(source, options)
+    if output == "-":
+        written = write(model, unstated)
+        sys.stdout.buffer.writelines(written.chunks)
+        notes = written.notes
+    else:
+        refuse_overwrite(output)
+        notes = store(write(model, unstated), output)
+    for text in notes:
+        note(text)
+
+
+def _read(source: str, options: Options) -> tuple["Model", frozenset[str]]:
+    """The model, and the settings that neither it nor the options state."""
+    unstated: set[str] = set()
+    while True:
+        try:
+            return read_model(source, options), frozenset(unstated)
+        except InputError as error:
+            key = _lacking(error)
+            if key is None or getattr(options, key) is not None:
+                raise
+        unstated.add(key)
+        options = replace(options, **{key: _STAND_INS[key]})  # type: ignore[arg-type]
+
+
+def _lacking(error: InputError) -> str | None:
+    message = error.problems[0].message
+    if message.startswith("the discounted criterion needs"):
+        return "criterion"
+    return "objective" if message.endswith("whether to minimise or maximise") else None

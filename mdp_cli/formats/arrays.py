@@ -1,0 +1,89 @@
+"""A model from one transition matrix per action."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from mdp_cli.errors import InputError
+from mdp_cli.formats.listing import group_outcomes
+from mdp_cli.formats.pairs import from_pairs
+from mdp_cli.model import Model
+
+Layout = Literal["action-first", "state-first"]
+
+
+def from_arrays(P: Any, R: Any, *, layout: Layout = "action-first", **options: Any) -> Model:
+    """`P[action][state, next]` holds the probabilities, dense or sparse; with layout="state-first",
+    `P[state, action, next]` does. The layout is never guessed from the shape.
+
+    `R` is by state, by (state, action), or laid out like `P`. A reward of -inf forbids the action, whose
+    row may then hold anything. Other keywords are those of `from_pairs`. The arrays are copied.
+    """
+    if layout not in ("action-first", "state-first"):
+        raise InputError(f"unknown layout {layout!r}", hint="Write 'action-first' or 'state-first'.")
+    matrix = _pair_rows("P", P, layout)
+    count = matrix.shape[1]
+    action_count = matrix.shape[0] // count
+    states, actions = np.divmod(np.arange(count * action_count, dtype=np.int32), action_count)
+    if not _holds_sparse(R) and (rewards := _dense("R", R)).ndim < 3:
+        if rewards.shape not in ((count,), (count, action_count)):
+            message = f"R has shape {rewards.shape}, but P has {count} states and {action_count} actions"
+            raise InputError(message, hint="Give R by state, by (state, action), or in the shape of P.")
+        rewards = np.repeat(rewards, action_count) if rewards.ndim == 1 else rewards.ravel()
+        return from_pairs(matrix, rewards, states, **options)
+
+    by_outcome = _pair_rows("R", R, layout)
+    if by_outcome.shape != matrix.shape:
+        raise InputError("R has a reward for each outcome, so it needs the shape of P")
+    entries = matrix.tocoo()
+    amounts = by_outcome[entries.row, entries.col] if entries.nnz else np.zeros(0)
+    listed = group_outcomes(
+        count, states[entries.row], actions[entries.row], entries.col, entries.data, amounts
+    )
+    # A pair with no outcomes is left to be reported, or to be forbidden by a row of -inf.
+    rewards = np.where(by_outcome.min(axis=1).toarray().ravel() == -np.inf, -np.inf, 0)
+    rewards[listed["owners"] * action_count + listed["action_ids"]] = listed["amounts"]
+    return replace(from_pairs(matrix, rewards, states, **options), source=listed["source"])
+
+
+def _holds_sparse(given: Any) -> bool:
+    if isinstance(given, np.ndarray) and given.dtype == object:
+        given = given.tolist()
+    return isinstance(given, list | tuple) and any(map(sparse.issparse, given))
+
+
+def _dense(name: str, given: Any) -> Any:
+    try:
+        array = np.asarray(given.toarray() if sparse.issparse(given) else given)
+        if array.dtype == object:  # such as an array of matrices
+            array = np.array(array.tolist(), np.float64)
+        return array.astype(np.float64, casting="same_kind", copy=False)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must hold real numbers, in rows of equal length") from None
+
+
+def _pair_rows(name: str, given: Any, layout: Layout) -> Any:
+    """A sparse row per (state, action), the actions of a state together."""
+    if _holds_sparse(given):
+        blocks = [
+            sparse.csr_array(block if sparse.issparse(block) else _dense(name, block)) for block in given
+        ]
+        if len({block.shape for block in blocks}) > 1:
+            raise InputError(f"the matrices of {name} differ in shape")
+        shape = (len(blocks), *blocks[0].shape)
+    else:
+        array = given if sparse.issparse(given) else _dense(name, given)
+        shape = array.shape
+    if len(shape) != 3 or 0 in shape or shape[2] != shape[1 if layout == "action-first" else 0]:
+        wanted = "(actions, states, states)" if layout == "action-first" else "(states, actions, states)"
+        hint = "For P[state, action, next], pass layout='state-first'. For a row per pair, use from_pairs."
+        raise InputError(f"{name} has shape {shape}, not {wanted}", hint=hint)
+    if _holds_sparse(given):
+        rows = sparse.vstack(blocks, format="csr")
+    else:
+        rows = sparse.csr_array(array.reshape((-1, shape[2])))
+    if layout == "state-first":
+        return rows
+    return rows[np.arange(rows.shape[0]).reshape(shape[:2]).T.ravel()]

@@ -1,0 +1,266 @@
+"""The project's own binary format: a compiled model whole, as NumPy arrays and a JSON header."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.files import FileName, display_name, origin_of, read_bytes, unpacked_limit
+from mdp_cli.formats.draft import Draft
+from mdp_cli.formats.flat import Written, choice_amounts, stated_settings
+from mdp_cli.model import GridLayout, Model
+from mdp_cli.names import Columns, ListedNames, Names, NumberedNames
+from mdp_cli.outcomes import ListedSource, Outcomes, pair_keys
+from mdp_cli.settings import Declared, Options, resolve_settings
+from mdp_cli.types import Index
+
+FORMAT, VERSION = "mdp-cli model", 1
+_PER_STATE = {"terminal": bool, "target": bool, "state_rewards": float, "start": float, "final": float}
+_SETTINGS = {"discount": float, "discount_rate": float, "horizon": int, "criterion": str, "objective": str}
+
+
+def write(model: Model, unstated: frozenset[str]) -> Written:
+    process, settings, grid = model.process, model.settings, model.grid
+    arrays: dict[str, Any] = {
+        "offsets": process.offsets,
+        "action_ids": model.action_ids,
+        "amounts": choice_amounts(model),
+        "rows": process.rows,
+        "indptr": process.indptr,
+        "indices": process.indices,
+        "weights": process.data * model.rate if settings.continuous else process.data,
+        "cells": None if grid is None else grid.cells,
+        **{name: getattr(model, name) for name in _PER_STATE},
+        **{f"label_{number}": mask for number, mask in enumerate(model.labels.values())},
+        **_outcome_arrays(model),
+    }
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "name": model.name,
+        "description": model.description,
+        "settings": stated_settings(settings, unstated),
+        "continuous": settings.continuous,
+        "costs": settings.reward_sign < 0,
+        "parameters": dict(model.parameters),
+        "reads_discount": model.reads_discount,
+        "labels": list(model.labels),
+        "grid": None if grid is None else {"symbols": grid.symbols, "moves": dict(grid.moves)},
+        "states": _store_names(model.states, "state", arrays),
+        "actions": _store_names(model.actions, "action", arrays),
+    }
+    arrays["header"] = np.frombuffer(
+        json.dumps(header, default=lambda array: array.tolist()).encode(), np.uint8
+    )
+    file = io.BytesIO()
+    np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+    return Written([file.getbuffer()], [])
+
+
+def _outcome_arrays(model: Model) -> dict[str, Any]:
+    """The outcomes as written, where they pay differently: a simulation needs them."""
+    if not isinstance(model.source, ListedSource) or model.settings.continuous:
+        return {}
+    listed = model.outcomes(np.flatnonzero(~model.process.ending))
+    if np.all(listed.reward == np.repeat(listed.reward[listed.offsets[:-1]], np.diff(listed.offsets))):
+        return {}
+    return {f"outcome_{part}": getattr(listed, part) for part in ("offsets", "next", "weight", "reward")}
+
+
+def _store_names(names: Names, prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+    columns: dict[str, list[Any] | None] = {}
+    for number, (name, values) in enumerate(names.columns(np.arange(len(names))).items()):
+        columns[name] = None
+        if values.dtype.kind not in "biuf":
+            codes = {word: code for code, word in enumerate(dict.fromkeys(values.tolist()))}
+            columns[name], values = list(codes), np.array([codes[word] for word in values.tolist()], np.int32)
+        arrays[f"{prefix}_column_{number}"] = values
+    listed = None if isinstance(names, NumberedNames) else list(names)
+    return {"count": len(names), "names": listed, "columns": columns}
+
+
+class _Damaged(Exception):
+    pass
+
+
+def _require(holds: Any, part: str) -> None:
+    if not holds:
+        raise _Damaged(f"'{part}' is not valid")
+
+
+def _typed(value: Any, kind: type, part: str) -> Any:
+    _require(value is None or type(value) is kind, part)
+    return value
+
+
+@dataclass(frozen=True)
+class _Arrays:
+    stored: Mapping[str, Any]
+
+    def get(self, name: str, kind: type, length: int | None = None) -> Any:
+        array = self.stored[name]
+        _require(array.dtype.kind == np.dtype(kind).kind and array.ndim == 1, name)
+        _require(length in (None, len(array)), name)
+        return array.astype(float, copy=False) if kind is float else array
+
+    def indices(self, name: str, count: int, length: int | None = None, least: int = 0) -> Any:
+        array = self.get(name, int, length)
+        _require(array.min(initial=least) >= least and array.max(initial=-1) < count, name)
+        return array
+
+    def offsets(self, name: str, total: int, runs: int | None = None, shortest: int = 0) -> Any:
+        array = self.indices(name, total + 1, None if runs is None else runs + 1)
+        _require(array[0] == 0 and array[-1] == total and np.all(np.diff(array) >= shortest), name)
+        return array
+
+
+def read(source: FileName, options: Options) -> Draft:
+    data, location = read_bytes(source), Location(display_name(source))
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > (limit := unpacked_limit(len(data))):
+                raise InputError(f"it unpacks to more than {limit >> 20:,} MiB, which is the limit", location)
+        with np.load(io.BytesIO(data), allow_pickle=False) as stored:
+            header = json.loads(stored["header"].tobytes()) if "header" in stored else {}
+            if header.get("format") != FORMAT:
+                hint = "For your own arrays, use from_arrays or from_pairs in Python."
+                raise InputError("this .npz file was not written by mdp convert", location, hint)
+            if header["version"] > VERSION:
+                message = f"it has format version {header['version']}, and this mdp reads up to {VERSION}"
+                raise InputError(message, location, "Upgrade mdp.")
+            return _draft(header, _Arrays(stored), source, options)
+    except InputError:
+        raise
+    except (
+        *(_Damaged, zipfile.BadZipFile, zlib.error, EOFError, OSError, MemoryError, RuntimeError),
+        *(
+            ArithmeticError,
+            AttributeError,
+            LookupError,
+            TypeError,
+            ValueError,
+        ),  # from a header of the wrong shape
+    ) as error:
+        raise InputError(
+            f"the file is cut short or damaged ({error})", location, "Convert the model again."
+        ) from None
+
+
+def _draft(header: dict[str, Any], arrays: _Arrays, source: FileName, options: Options) -> Draft:
+    location = Location(display_name(source))
+    amounts, weights = arrays.get("amounts", float), arrays.get("weights", float)
+    offsets, indptr = (
+        arrays.offsets("offsets", len(amounts), shortest=1),
+        arrays.offsets("indptr", len(weights)),
+    )
+    count = len(offsets) - 1
+    _require(header["states"]["count"] == count, "states")
+    states, actions = _names(header["states"], "state", arrays), _names(header["actions"], "action", arrays)
+    each = {name: arrays.get(name, kind, count) for name, kind in _PER_STATE.items() if name in arrays.stored}
+    _require(
+        "start" not in each or (each["start"].min() >= 0 and abs(each["start"].sum() - 1) < 1e-6), "start"
+    )
+    owners = np.repeat(np.arange(count, dtype=np.int32), np.diff(offsets))
+    live, action_ids = ~each["terminal"][owners], None
+    if "action_ids" in arrays.stored:
+        action_ids = arrays.indices("action_ids", len(actions), len(owners), least=-1)
+        keys = np.sort(pair_keys(owners, action_ids))
+        _require(np.all(action_ids[live] >= 0) and np.all(keys[1:] > keys[:-1]), "action_ids")
+    taken = (np.arange(len(owners)) - offsets[owners] if action_ids is None else action_ids)[live]
+    _require(taken.max(initial=-1) < len(actions), "actions")
+
+    stated = {key: _typed(header["settings"].get(key), kind, key) for key, kind in _SETTINGS.items()}
+    if header["reads_discount"] and options.discount not in (None, stated["discount"]):
+        message = "--discount cannot apply: this model's numbers were computed from its discount"
+        raise InputError(message, location, "Convert the model again with that discount.")
+    declared = Declared(
+        **stated,
+        continuous=bool(header["continuous"]),
+        has_target="target" in each,
+        has_final="final" in each,
+        has_rewards=not header["costs"],
+        has_costs=bool(header["costs"]),
+        locate=lambda key: location,
+    )
+    settings = resolve_settings(declared, options)
+    retargeted = "target" in each and (options.target is not None or not settings.has_target)
+    entries = weights, arrays.indices("indices", count, len(weights)), indptr
+    labels = enumerate(_typed(name, str, "labels") or "" for name in header["labels"])
+    return Draft(
+        states=states,
+        actions=actions,
+        settings=settings,
+        options=options,
+        name=_typed(header["name"], str, "name"),
+        description=_typed(header["description"], str, "description"),
+        origin=origin_of(source),
+        parameters=dict(header["parameters"]),
+        reads_discount=bool(header["reads_discount"]),
+        labels={name: arrays.get(f"label_{number}", bool, count) for number, name in labels},
+        grid=header["grid"] and _grid(header["grid"], arrays.stored["cells"], count),
+        source=_source(arrays, owners[live], taken, count),
+        locate=lambda state, action: location,
+        notes=("The stored target's states still end the process: their transitions were not kept.",)
+        * retargeted,
+        owners=owners,
+        action_ids=action_ids,
+        amounts=amounts,
+        matrix=sparse.csr_array(entries, shape=(len(indptr) - 1, count)),
+        rows=arrays.indices("rows", len(indptr) - 1, len(owners)),
+        **each,
+    )
+
+
+class _TabledNames(ListedNames):
+    def __init__(self, names: list[str], columns: Columns) -> None:
+        super().__init__(names)
+        self._columns = columns
+
+    def columns(self, indices: Index) -> Columns:
+        return {name: values[indices] for name, values in self._columns.items()}
+
+
+def _names(stored: dict[str, Any], prefix: str, arrays: _Arrays) -> Names:
+    count, names, columns = stored["count"], stored["names"], {}
+    _require(type(count) is int and 0 <= count < 2**31, f"{prefix}s")
+    for number, (name, words) in enumerate(stored["columns"].items()):
+        part = f"{prefix}_column_{number}"
+        if words is None:
+            columns[name] = arrays.stored[part]
+            _require(columns[name].shape == (count,) and columns[name].dtype.kind in "biuf", part)
+        else:
+            _require(not any(isinstance(word, list | dict) for word in words), part)
+            columns[name] = np.array(words, object)[arrays.indices(part, len(words), count)]
+    if names is None:
+        return NumberedNames(count, columns)
+    _require(type(names) is list and len(set(names)) == len(names) == count, f"{prefix}s")
+    _require(set(map(type, names)) <= {str}, f"{prefix}s")
+    return _TabledNames(names, columns)
+
+
+def _grid(stored: dict[str, Any], cells: Any, count: int) -> GridLayout:
+    symbols = [list(map(str, row)) for row in stored["symbols"]]
+    _require(cells.dtype.kind == "i" and cells.ndim == 2 and np.shape(symbols) == cells.shape, "cells")
+    _require(np.array_equal(np.sort(cells[cells != -1]), np.arange(count)), "cells")
+    moves = {name: (int(down), int(right)) for name, (down, right) in stored["moves"].items()}
+    return GridLayout(cells, symbols, moves)
+
+
+def _source(arrays: _Arrays, states: Index, actions: Index, count: int) -> ListedSource | None:
+    if "outcome_offsets" not in arrays.stored:
+        return None
+    following = arrays.indices("outcome_next", count)
+    offsets = arrays.offsets("outcome_offsets", len(following), len(states), shortest=1)
+    weight, reward = (arrays.get(f"outcome_{part}", float, len(following)) for part in ("weight", "reward"))
+    _require(
+        np.all(weight > 0) and np.all(abs(np.add.reduceat(weight, offsets[:-1]) - 1) < 1e-6), "outcome_weight"
+    )
+    _require(np.isfinite(reward).all(), "outcome_reward")
+    return ListedSource(states, actions, Outcomes(offsets, following, weight, reward))

@@ -1,0 +1,72 @@
+"""Writing any model as CSV or TSV, with a row per outcome and one per terminal state."""
+
+import re
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.formats import flat as writing
+from mdp_cli.formats.flat import Written, numbers, texts
+from mdp_cli.formats.guarding import guard
+from mdp_cli.model import Model
+
+_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]')
+
+
+def write_tsv(model: Model, unstated: frozenset[str]) -> Written:
+    return write_csv(model, unstated, "\t")
+
+
+def write_csv(model: Model, unstated: frozenset[str], delimiter: str = ",") -> Written:
+    flat = writing.flatten(model)
+    settings, stated = flat.settings, writing.stated_settings(flat.settings, unstated)
+    header = ["state", "action", "next_state", "probability", "cost" if settings.costs else "reward"]
+    endings = texts(["\n"] * len(model.states))
+    if model.terminal.any():
+        header.append("terminal")
+        endings = texts([delimiter, f"{delimiter}true"])[model.terminal.astype(int)]
+        if model.target is not None:
+            header.append("label")
+            stated["target"] = writing.label_for(model, model.target, str)
+            endings += texts([delimiter, delimiter + _cell(stated["target"])])[model.target.astype(int)]
+        endings += "\n"
+    if stated.get("objective") == (
+        "minimize" if settings.costs and settings.criterion != "reach" else "maximize"
+    ):
+        del stated["objective"]
+    states = texts([_cell(name) + delimiter for name in model.states])
+    actions = texts([_cell(name) + delimiter for name in (*model.actions, "")])  # the last is NO_ACTION
+
+    def pieces(part: slice) -> list[Any]:
+        state, action = flat.owners[flat.choice[part]], flat.action_ids[flat.choice[part]]
+        probability, amount = (
+            numbers(flat.probability[part]),
+            numbers(flat.amount[part] + flat.state_rewards[state]),
+        )
+        return [
+            states[state],
+            actions[action],
+            states[flat.following[part]],
+            probability,
+            delimiter,
+            amount,
+            endings[state],
+        ]
+
+    lost = {
+        "the start": model.start is not None,
+        "the labels": model.labels.keys() - {stated.get("target")},
+        "the final amounts": model.final is not None and model.final.any(),
+        "the grid's layout": model.grid,
+        "the state variables": model.states.columns(np.arange(1)),
+    }
+    return Written(
+        chain([f"{delimiter.join(header)}\n".encode()], writing.lines(len(flat.choice), pieces)),
+        flat.notes + writing.losses_note(model, lost) + writing.options_note(stated),
+    )
+
+
+def _cell(name: str) -> str:
+    text = guard(name)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

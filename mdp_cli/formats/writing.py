@@ -1,0 +1,49 @@
+"""Saving a model in any format that can be written."""
+
+from collections.abc import Callable
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.files import FileName, atomic_write, extension, refuse_overwrite
+from mdp_cli.formats import npz
+from mdp_cli.formats.flat import Written
+from mdp_cli.formats.write_csv import write_csv, write_tsv
+from mdp_cli.formats.write_drn import write_drn
+from mdp_cli.formats.write_table import write_json, write_yaml
+from mdp_cli.model import Model
+
+Writer = Callable[[Model, frozenset[str]], Written]
+
+_WRITERS: dict[str, Writer] = {
+    "yaml": write_yaml,
+    "yml": write_yaml,
+    "json": write_json,
+    "csv": write_csv,
+    "tsv": write_tsv,
+    "drn": write_drn,
+    "npz": npz.write,
+}
+
+
+def writer_for(path: FileName, format: str | None = None) -> Writer:
+    name = (format or extension(path)).removeprefix(".").lower()
+    if name not in _WRITERS:
+        message = (
+            f"cannot write a model as '{name}'" if name else "the name does not tell which format to write"
+        )
+        raise InputError(message, Location(str(path)), "End it in .yaml, .json, .csv, .tsv, .drn or .npz.")
+    return _WRITERS[name]
+
+
+def save(model: Model, path: FileName, format: str | None = None) -> list[str]:
+    """Writes the model as YAML, JSON, CSV, TSV, DRN or .npz, by the extension or by `format`.
+
+    A further .gz, .xz or .bz2 compresses it. Returns notes on what the format cannot hold.
+    """
+    refuse_overwrite(path, [model.origin])
+    return store(writer_for(path, format)(model, frozenset()), path)
+
+
+def store(written: Written, path: FileName) -> list[str]:
+    with atomic_write(path) as file:
+        file.writelines(written.chunks)
+    return written.notes
