@@ -34,7 +34,7 @@ _UNDISCOUNTED = ("total", "average", "reach")
 
 
 class Header:
-    def __init__(self, root: Node, options: Options, source: FileName) -> None:
+    def __init__(self, root: Node, options: Options, source: FileName = "-") -> None:
         self.options, self.folder = options, Path(source).parent
         self._root, self._source = root, source
         self._fields = root.known_fields(MODEL_KEYS)
@@ -52,6 +52,10 @@ class Header:
             self._define_setting(key, names)
         self.parameters = self.constants.values_of(names)
         self.number = self.constants.number
+
+    def values(self) -> dict[str, Any]:
+        """Every constant. Whoever uses some of them adds their names to `constants.used`."""
+        return self.constants.values_of(list(self.constants))
 
     def settings(self, has_rewards: bool, has_costs: bool) -> Settings:
         declared = Declared(
@@ -129,7 +133,3 @@ class Header:
 
     def _locate(self, key: str) -> Location:
         return self._fields.get(key, self._root).location
-
-
-def read_header(root: Node, options: Options, source: FileName = "-") -> Header:
-    return Header(root, options, source)

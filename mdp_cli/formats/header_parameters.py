@@ -95,9 +95,10 @@ class Constants(Mapping[str, Any]):
         if text in self:
             return self[text]
         if (value := plain_number(text)) is None:
-            from mdp_cli.expressions import evaluate_constant
+            from mdp_cli.expressions import evaluate_constant, names_in
 
-            return evaluate_constant(text, self)
+            named = {name: self[name] for name in sorted(names_in(text)) if name in self}
+            return evaluate_constant(text, self._values | named)
         if math.isnan(value):
             raise InputError(f"'{text}' is not a number")
         return value

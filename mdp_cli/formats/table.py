@@ -110,7 +110,7 @@ class _Reader:
         for entry in wrong[np.unique(table.state[wrong], return_index=True)[1]][:MOST_PROBLEMS].tolist():
             fault = "pays" if table.following[entry] == table.state[entry] else "leaves it"
             message = f"state '{table.states[table.state[entry]]}' is terminal, but a transition {fault}"
-            hint = "Remove the transition, or take the state out of 'terminal'. Its own reward goes in 'rewards'."
+            hint = "Remove it, or take the state out of 'terminal'. The state's own reward goes in 'rewards'."
             self._problems.add(message, table.entries.locate(entry), hint)
 
     def _choices(self, amounts: Amounts) -> ListedChoices:

@@ -1,0 +1,135 @@
+"""Policies and values with a row per state: CSV, JSON Lines, or a list of mappings."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.files import FileName, display_name
+from mdp_cli.formats.document import Keys, Node, parse_document
+from mdp_cli.formats.policies_binding import Decisions
+from mdp_cli.formats.table_columns import distinct
+from mdp_cli.types import Index
+
+ROW_KEYS = Keys("state", "action policy", "probability prob", "value", "stage", "iteration")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    column: Callable[[str], list[Any] | None]  # by a name in ROW_KEYS
+    locate: Callable[[int], Location]
+    whole: Node
+
+    def stages(self, name: str) -> list[Decisions] | None:
+        """The states with their entry in this column, for each stage. The rows of a trace are left out."""
+        states, entries = self.column("state"), self.column(name)
+        if states is None:
+            raise self.whole.error(
+                "no column is headed 'state'", "A policy has the columns state and action."
+            )
+        if entries is None:
+            return None
+        rows = np.arange(len(states))
+        if iterations := self.column("iteration"):
+            rows = np.flatnonzero([not iteration for iteration in iterations])
+        if set(map(type, states)) - {str}:
+            row = next(row for row, state in enumerate(states) if not isinstance(state, str))
+            raise InputError("the state of this row is missing, or is not a name", self.locate(row))
+        chances = self.column("probability") if name == "action" else None
+        return [self._decisions(part, states, entries, chances) for part in self._by_stage(rows)]
+
+    def _by_stage(self, rows: Index) -> list[Index]:
+        if (stages := self.column("stage")) is None or not len(rows):
+            return [rows]
+        codes, texts = distinct(str(stages[row]) for row in rows.tolist())
+        numbers = [int(text) if re.fullmatch(r"[0-9]{1,9}", text) else -1 for text in texts]
+        first = 0 if 0 in numbers else 1
+        if sorted(numbers) != list(range(first, first + len(numbers))):
+            raise self.whole.error("the stages must be numbered 0, 1, 2, ... with none left out")
+        stage = np.array(numbers)[codes] - first
+        return np.split(rows[np.argsort(stage, kind="stable")], np.cumsum(np.bincount(stage))[:-1])
+
+    def _decisions(
+        self, rows: Index, states: list[str], entries: list[Any], chances: list[Any] | None
+    ) -> Decisions:
+        kept = rows.tolist()
+        if chances is not None:
+            kept, entries = self._mixed(kept, states, entries, chances)
+        if len(kept) < len(states):
+            states, entries = [states[row] for row in kept], [entries[row] for row in kept]
+        return Decisions(states, entries, lambda at: Node.at(entries[at], self.locate(kept[at])), self.whole)
+
+    def _mixed(
+        self, rows: list[int], states: list[str], actions: list[Any], chances: list[Any]
+    ) -> tuple[list[int], list[Any]]:
+        """With a row per state and action, the first row of each state gets them all."""
+        first: dict[str, int] = {}
+        mixtures: list[Any] = [None] * len(states)
+        for row in rows:
+            head = first.setdefault(states[row], row)
+            mixtures[head] = mixture = mixtures[head] or {}
+            if (action := str(actions[row] or "")) in mixture:
+                raise InputError(f"state '{states[row]}', action '{action}' is given twice", self.locate(row))
+            mixture[action] = chances[row] or "1"
+        return list(first.values()), mixtures
+
+
+def listed_rows(node: Node) -> Rows:
+    rows = node.value
+    if set(map(type, rows)) - {dict}:
+        raise next(row for row in node.elements() if not row.is_mapping).expected("a mapping")
+    spellings = _roles(list(dict.fromkeys(chain.from_iterable(rows))))
+
+    def column(name: str) -> list[Any] | None:
+        return [row.get(spellings[name]) for row in rows] if name in spellings else None
+
+    return Rows(column, lambda row: node.child(row).location, node)
+
+
+def read_json_lines(text: str, name: str) -> Rows:
+    rows = re.sub(r"\}(?=[ \t\r]*\n\s*\{)", "},", text)
+    return listed_rows(parse_document(f"[{rows}]", name, is_json=True))
+
+
+def read_csv(source: FileName) -> Rows:
+    from mdp_cli.formats.sheet import read_sheet
+
+    sheet = read_sheet(
+        source, lambda cells: "state" in cells and len({*map(ROW_KEYS.find, cells)} - {None}) > 1
+    )
+    whole = Node.at(None, Location(display_name(source)))
+    if sheet.header is None and len(sheet.columns) != 2:
+        raise whole.error("cannot tell the columns", "Give the file a header such as: state,action")
+    header = sheet.header or ["state", "action"]
+    positions = {name: header.index(heading) for name, heading in _roles(header).items()}
+
+    def column(name: str) -> list[Any] | None:
+        if name not in positions:
+            return None
+        if name != "action":
+            return sheet.columns[positions[name]].texts()
+        codes, texts = sheet.columns[positions[name]].distinct()
+        return list(map([_decision(text) for text in texts].__getitem__, codes.tolist()))
+
+    return Rows(column, sheet.locate, whole)
+
+
+def _roles(headings: list[str]) -> dict[str, str]:
+    """The heading of each column that matters."""
+    if {"state", "value", "action"} <= set(headings):  # a result, whose variables may have similar names
+        return {name: name for name in ROW_KEYS.names if name in headings and name != "probability"}
+    return {name: heading for heading in reversed(headings) if (name := ROW_KEYS.find(heading))}
+
+
+def _decision(cell: str) -> Any:
+    """A random choice is JSON in its cell."""
+    if cell.startswith('{"'):
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell, parse_float=str, parse_int=str, parse_constant=str)
+    return cell
