@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_cli.engine.chains import restricted
 from mdp_cli.engine.jit import inlined, kernel
 from mdp_cli.engine.process import Arrays, Process
 from mdp_cli.engine.threads import in_parts
@@ -49,8 +50,15 @@ def row_means(process: Process, values: Floats) -> Floats:
     return means
 
 
-def choice_values(process: Process, discount: float, values: Floats) -> Floats:
-    """The same sums that `backup` compares."""
+def choice_values(process: Process, discount: float, values: Floats, choices: Index | None = None) -> Floats:
+    """The same sums that `backup` compares, for all choices, or for at most one per state."""
+    if choices is not None:
+        some = restricted(process, choices)
+        means = row_means(process, values) if len(choices) > process.row_count else _UNSHARED
+        q, unused = np.empty(len(choices)), np.empty(len(choices), np.int32)
+        work = 8 * len(choices)
+        in_parts(_backup, len(q), work, some.arrays, float(discount), values, means, q, unused)
+        return q
     q = row_means(process, values).take(process.rows)
     if discount != 1:
         q *= discount
@@ -133,10 +141,10 @@ def _backup_by_arrays(
     choices[:] = attaining[np.searchsorted(attaining, starts)]
     earlier = np.where(np.arange(len(q)) < choices.repeat(counts), q, -np.inf)
     lead = np.min(best - np.maximum.reduceat(earlier, starts))
-    change = best - values
+    change = best - values[:last]
     return (
         float(change.min()),
         float(change.max()),
-        float(np.maximum(abs(best), abs(values)).max()),
+        float(np.maximum(abs(best), abs(values[:last])).max()),
         float(lead),
     )

@@ -1,5 +1,7 @@
 """The process that a policy leaves: one choice per state, and row i for state i."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -15,18 +17,21 @@ def under_policy(
     """With `offsets` and `weights`, state s mixes the choices from offsets[s] to offsets[s + 1]."""
     if weights is not None and offsets is not None:
         return _mixed(process, choices, offsets, weights)
-    count = len(choices)
-    rows = process.rows.take(choices)
+    chain, count = restricted(process, choices), len(choices)
     indptr = np.zeros(count + 1, np.int32)
-    np.cumsum(process.row_lengths.take(rows), out=indptr[1:])
+    np.cumsum(process.row_lengths.take(chain.rows), out=indptr[1:])
     indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
     copy = unsigned(indptr), unsigned(indices), data
-    in_parts(_copy_rows, count, len(data) + count, process.arrays, unsigned(rows), copy)
-    places = np.arange(count + 1, dtype=np.int32)
+    in_parts(_copy_rows, count, len(data) + count, process.arrays, unsigned(chain.rows), copy)
+    return replace(chain, rows=chain.offsets[:-1], indptr=indptr, indices=indices, data=data)
+
+
+def restricted(process: Process, choices: Index) -> Process:
+    """One choice per state, over the same rows. Cheaper than `under_policy` to make, and slower to sweep."""
+    offsets = np.arange(len(choices) + 1, dtype=np.int32)
     slack = None if process.slack is None else process.slack[choices]
-    return Process(
-        places, process.rewards.take(choices), places[:-1], indptr, indices, data, slack, process.blur
-    )
+    rewards, rows = process.rewards.take(choices), process.rows.take(choices)
+    return replace(process, offsets=offsets, rewards=rewards, rows=rows, slack=slack)
 
 
 def _mixed(process: Process, choices: Index, offsets: Index, weights: Floats) -> Process:

@@ -5,10 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from mdp_cli.engine.jit import kernel
-from mdp_cli.engine.process import Arrays, Process, unsigned
+from mdp_cli.engine.process import Arrays, Process, grouped, transposed, unsigned
 from mdp_cli.types import Index, Mask
 
 _Reversed = tuple[Index, Index, Index, Index, Index]
@@ -138,17 +137,9 @@ class Graph:
         process = self.process
         indices = process.indices if group is None else group.take(process.indices)
         owners = process.owners if group is None else group.take(process.owners)
-        places = np.arange(process.choice_count + 1, dtype=np.int32)
-        entering = _transposed(process.indptr, indices, process.state_count)
-        return *entering, *_transposed(places, process.rows, process.row_count), unsigned(owners)
-
-
-def _transposed(indptr: Index, indices: Index, columns: int) -> tuple[Index, Index]:
-    pattern = sparse.csr_array(
-        (np.ones(len(indices), bool), indices, indptr), shape=(len(indptr) - 1, columns)
-    )
-    flipped = pattern.tocsc()
-    return unsigned(flipped.indptr), unsigned(flipped.indices)
+        entering_from, entering = map(unsigned, transposed(process.indptr, indices, process.state_count))
+        users_from, users = map(unsigned, grouped(process.rows, process.row_count))
+        return entering_from, entering, users_from, users, unsigned(owners)
 
 
 def reachable(process: Process, sources: Mask) -> Mask:

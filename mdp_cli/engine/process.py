@@ -155,6 +155,17 @@ def run_offsets(owners: Index, count: int) -> Index:
     return offsets_of(np.bincount(owners, minlength=count))
 
 
+def grouped(labels: Index, count: int) -> tuple[Index, Index]:
+    """A stable sort in linear time: where the run of each label starts, and the positions in sorted order."""
+    return transposed(np.arange(len(labels) + 1, dtype=np.int32), labels, count)
+
+
+def transposed(indptr: Index, indices: Index, columns: int) -> tuple[Index, Index]:
+    pattern = sparse.csr_array((np.ones(len(indices), bool), indices, indptr), shape=(len(indptr) - 1, columns))
+    flipped = pattern.tocsc()
+    return as_index(flipped.indptr), as_index(flipped.indices)
+
+
 def spans(offsets: Index, runs: Index) -> tuple[Index, Index]:
     """The positions that the given runs cover, and the offsets of the runs among those."""
     counts = offsets[runs + 1] - offsets[runs]

@@ -1,0 +1,19 @@
+"""The optimal values as the solution of a linear programme."""
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+
+from mdp_cli.engine.process import Process
+from mdp_cli.types import Floats
+
+
+def least_ceiling(process: Process, discount: float) -> Floats | None:
+    """The least values on which no choice gains, or None if HiGHS finds none."""
+    count = process.choice_count
+    shape = count, process.state_count
+    owner = sparse.csr_array((np.ones(count), process.owners, np.arange(count + 1)), shape=shape)
+    unit = float(abs(np.maximum.reduceat(process.rewards, process.offsets[:-1])).max()) or 1.0
+    gains = discount * process.matrix[process.rows] - owner
+    answer = linprog(np.ones(shape[1]), gains, -process.rewards / unit, bounds=(None, None), method="highs")
+    return answer.x * unit if answer.success else None

@@ -1,0 +1,95 @@
+"""The discounted criterion."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdp_cli.engine.bellman import choice_values
+from mdp_cli.engine.bounds import discounted_interval, recentred
+from mdp_cli.engine.process import ROUNDOFF, Process
+from mdp_cli.engine.search import Search, Step
+from mdp_cli.solvers.run import Run
+from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution, scale_of
+from mdp_cli.types import Floats
+
+
+def solve_discounted(process: Process, discount: float, run: Run, guess: Guess = NO_GUESS) -> Solution:
+    solution = _converge(Search(process, discount, *guess), run, None)
+    while not run.stopped and _tolerance(process, run, solution) < solution.bound < np.inf:
+        # Rounding has stopped the search. What is left to find is small, and so is its rounding.
+        search = Search(recentred(process, discount, solution.values), discount, policy=solution.choices)
+        with run.within(max(_tolerance(process, run, solution), 0.0)):
+            refined = _converge(search, run, solution.values)
+        is_much_better = refined.bound < solution.bound / 4
+        solution = min(solution, refined, key=lambda each: each.bound)
+        if not is_much_better:
+            break
+    ends = process.ending[process.offsets[:-1]] & (np.diff(process.offsets) == 1) if process.can_end else None
+    if ends is not None:
+        solution.values[ends] = process.rewards[process.offsets[:-1][ends]]
+    return solution
+
+
+def _tolerance(process: Process, run: Run, solution: Solution) -> float:
+    return run.tolerance_at(scale_of(process, solution.values, solution.bound))
+
+
+def _converge(search: Search, run: Run, base: Floats | None) -> Solution:
+    """Searches until the tolerance is proved or rounding intervenes. Values are counted from `base`."""
+    process, discount = search.process, search.discount
+    floor = 0.0 if base is None else 2 * ROUNDOFF * float(abs(base).max())
+    search.goal = (1 - discount) * run.tolerance_at(1.0) / 2
+    for shown in run.search_method(search):
+        step = search.step
+        low, high = interval = discounted_interval(process, discount, step)
+        if run.tolerance is None and step.size < np.inf:
+            tolerance = run.tolerance_at(max(step.values.max() + low, -step.values.min() - high, 0.0))
+        else:
+            tolerance = run.tolerance_at(1.0)
+        rounding = discounted_interval(process, discount, step._replace(low=0.0, high=0.0)).width
+        room = tolerance - floor - rounding if tolerance else 1e-3 * interval.width
+        search.goal = 0.9 * (1 - discount) * max(room, floor / 4)
+        if not run.is_textbook and (run.traced is not None or run.stopped) and step.size < np.inf:
+            shown = shown._replace(values=step.values + (low + high) / 2)
+        bound = interval.width if run.traced is None else _distance(shown.values, search)
+        run.record(shown if base is None else shown._replace(values=base + shown.values), bound, tolerance)
+        if run.stopped:
+            break
+
+    if run.stopped and not search.is_done:
+        solution = Solution(shown.values.copy(), step.choices, _distance(shown.values, search))
+    else:
+        solution = _first_of_ties(search, tolerance - floor)
+    if base is None:
+        return solution
+    return replace(solution, values=base + solution.values, bound=solution.bound + floor)
+
+
+def _distance(values: Floats, search: Search) -> float:
+    """A bound for any values, with the greedy policy."""
+    step = search.step
+    if not step.size < np.inf:
+        return np.inf
+    low, high = discounted_interval(search.process, search.discount, step)
+    offset = step.values - values
+    bound = max(offset.max() + high, -offset.min() - low, high - low)
+    return float(bound + 4 * ROUNDOFF * (bound + abs(values).max()))
+
+
+def _first_of_ties(search: Search, tolerance: float) -> Solution:
+    process, discount, step = search.process, search.discount, search.step
+    choices, interval = step.choices, discounted_interval(process, discount, step)
+    if not step.size < np.inf:
+        return Solution(np.zeros(len(choices)), choices, np.inf)
+    middle = (interval.low + interval.high) / 2
+    rounding = 2 * ROUNDOFF * (step.size + abs(middle))
+    if step.lead <= interval.width:
+        q = choice_values(process, discount, step.before)
+        affordable = (1 - discount) * (tolerance - interval.width - rounding) / 2
+        margin = min(interval.width, max(affordable, 0.0))
+        first = process.first_of(q >= np.repeat(step.values - margin, np.diff(process.offsets)))
+        shortfall = float(np.max(step.values - q[first]))
+        widened = discounted_interval(process, discount, step._replace(choices=first), shortfall)
+        if widened.width + rounding <= max(tolerance, interval.width + rounding):
+            choices, interval = first, widened
+    return Solution(step.values + middle, choices, interval.width + rounding)

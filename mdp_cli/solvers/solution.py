@@ -1,0 +1,73 @@
+"""What the solver of a criterion takes and gives, in the amounts that the engine maximises."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_cli.engine.process import ROUNDOFF, Process
+from mdp_cli.engine.search import SMALLEST_RELATIVE
+from mdp_cli.solvers.run import DEFAULT_TOLERANCE, Run
+from mdp_cli.types import Floats, Index, Mask
+
+
+class Guess(NamedTuple):
+    values: Floats | None = None
+    policy: Index | None = None
+
+
+NO_GUESS = Guess()
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    values: Floats
+    choices: Index
+    bound: float  # covers the values and the value of the choices
+    errors: Floats | None = None  # the same by state, where that is known
+    bias: Floats | None = None
+    notes: tuple[str, ...] = ()
+
+    def start_error(self, start: Floats) -> float:
+        """The error of the start's value, as a share of that value."""
+        possible = np.flatnonzero(start)
+        error = self.bound if self.errors is None else float(start[possible] @ self.errors[possible])
+        size = abs(float(start[possible] @ self.values[possible]))
+        return error / max(size - error, SMALLEST_RELATIVE) if error < np.inf else np.inf
+
+
+class MeaninglessSum(Exception):
+    """The total has no value because of the loop through `states`, which `choice` is part of."""
+
+    def __init__(self, reason: str, states: Index, choice: int) -> None:
+        self.reason, self.states, self.choice = reason, states, choice
+
+
+def scale_of(process: Process, values: Floats, bound: float) -> float:
+    """The largest finite value in size, or the largest reward if no value can be told from 0."""
+    largest = float(np.max(abs(values), where=np.isfinite(values), initial=0))
+    return largest - bound if largest > bound else float(abs(process.rewards).max()) if bound < np.inf else 0.0
+
+
+def is_converged(run: Run, bound: float, scale: float, is_cut_short: bool) -> bool:
+    """Where doubles cannot prove the default tolerance, a bound that is small beside the scale will do."""
+    if bound <= run.tolerance_at(scale):
+        return True
+    return run.tolerance is None and not is_cut_short and bound <= DEFAULT_TOLERANCE * scale
+
+
+def neatened(solution: Solution, tolerance: float, exact: Mask) -> Solution:
+    """Moves a value that only rounding keeps from a short decimal onto it, so that 0.729 prints as 0.729."""
+    values = solution.values
+    errors = np.full(len(values), solution.bound) if solution.errors is None else solution.errors
+    largest = np.max(abs(values), where=np.isfinite(values), initial=0)
+    if not 0 < solution.bound <= min(1e-10 * largest, tolerance / 2):
+        return solution
+    with np.errstate(all="ignore"):
+        digits = np.floor(-np.log10(100 * np.maximum(errors, ROUNDOFF * abs(values))))
+        power = 10.0 ** np.clip(digits, 0, 22)
+        neat = np.rint(values * power) / power
+        move = abs(neat - values)
+        moved = (move <= errors) & ~exact
+    errors = np.where(moved, (errors + move) * (1 + 4 * ROUNDOFF), errors)
+    return replace(solution, values=np.where(moved, neat, values), bound=float(errors.max()), errors=errors)
