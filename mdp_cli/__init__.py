@@ -4,14 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mdp_cli.analysis.behaviour import analyze as analyze
+    from mdp_cli.analysis.explanation import explain as explain
+    from mdp_cli.analysis.simulation import simulate as simulate
+    from mdp_cli.analysis.sweeping import sweep as sweep
     from mdp_cli.errors import InputError as InputError
     from mdp_cli.formats.arrays import from_arrays as from_arrays
     from mdp_cli.formats.gym import from_gymnasium as from_gymnasium
     from mdp_cli.formats.loading import load as load
     from mdp_cli.formats.pairs import from_pairs as from_pairs
     from mdp_cli.formats.policies import load_policy as load_policy
+    from mdp_cli.formats.writing import save as save
     from mdp_cli.model import Model as Model
     from mdp_cli.policy import Policy as Policy
+    from mdp_cli.report.plots import plot as plot
     from mdp_cli.result import Interrupted as Interrupted
     from mdp_cli.result import Result as Result
     from mdp_cli.solvers.api import evaluate as evaluate
@@ -26,13 +32,19 @@ _HOMES = {
     "Model": "model",
     "Policy": "policy",
     "Result": "result",
+    "analyze": "analysis.behaviour",
     "evaluate": "solvers.api",
+    "explain": "analysis.explanation",
     "from_arrays": "formats.arrays",
     "from_gymnasium": "formats.gym",
     "from_pairs": "formats.pairs",
     "load": "formats.loading",
     "load_policy": "formats.policies",
+    "plot": "report.plots",
+    "save": "formats.writing",
+    "simulate": "analysis.simulation",
     "solve": "solvers.api",
+    "sweep": "analysis.sweeping",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,244 @@
+"""What a policy does from the start, computed exactly."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdp_cli.analysis.course import StateText, choice_amounts, rules_of, start_of, valued
+from mdp_cli.analysis.visits import moves_between, stationary, visits
+from mdp_cli.engine.chains import under_policy
+from mdp_cli.engine.graph import strong_components
+from mdp_cli.engine.process import ROUNDOFF
+from mdp_cli.model import Model
+from mdp_cli.names import Columns
+from mdp_cli.policy import Policy
+from mdp_cli.progress import Working, tell
+from mdp_cli.result import Result
+from mdp_cli.types import Floats, Index
+
+TOLERANCE = 1e-6
+
+
+class Endings(NamedTuple):
+    """Terminal states and closed classes that the process may come to, in state order."""
+
+    states: Index  # the terminal state, or the first state of the class
+    sizes: Index  # how many states the class has; 0 for a terminal state
+    probabilities: Floats
+
+
+class Mean(NamedTuple):
+    value: float
+    bound: float
+    kind: str  # variable, label, action, choice, let or reward
+
+
+class _Flow(NamedTuple):
+    shares: Floats
+    visits: Floats
+    use: Floats  # the long-run share of each choice
+    passing_use: Floats  # how much each choice is used on the way
+    endings: Endings
+    unfinished: float
+    jumps: float
+    error_bound: float
+    visits_bound: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Behaviour:
+    """What `analyze` returns. With a horizon, "the long run" is the periods up to it.
+
+    In continuous time shares, means and visits are of time, and a step is a change of state.
+    """
+
+    result: Result
+    start: Floats
+    shares: Floats  # of each state in the long run
+    visits: Floats  # expected steps in each state on the way to an ending or the horizon
+    measures: dict[str, Mean]  # long-run means
+    passing: dict[str, Mean]  # expected totals on the way
+    endings: Endings
+    unfinished: float  # the probability of running into the horizon
+    settling_steps: float  # expected until a terminal state, a closed class or the horizon
+    error_bound: float  # on the summed error of the shares, and of the endings' probabilities
+    visits_bound: float  # on the summed error of the visits
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"<Behaviour {len(self.endings.states):,} endings, error_bound={self.error_bound:.2g}>"
+
+    @property
+    def means(self) -> dict[str, float]:
+        """The long-run mean of each variable, label, action, chosen quantity and `let`, and of the reward."""
+        return {name: mean.value for name, mean in self.measures.items()}
+
+    @property
+    def totals(self) -> dict[str, float]:
+        """The expected sum of the same, with no discount, over the settling steps."""
+        return {name: total.value for name, total in self.passing.items()}
+
+    @property
+    def expected_steps(self) -> float:
+        """Until a terminal state or the horizon: infinite if the process may go on for ever."""
+        return np.inf if self.endings.sizes.any() else self.settling_steps
+
+    @property
+    def expected_time(self) -> float:
+        return np.inf if self.endings.sizes.any() else float(self.visits.sum())
+
+    @property
+    def converged(self) -> bool:
+        return self.error_bound <= TOLERANCE and self.visits_bound <= TOLERANCE * max(self.visits.sum(), 1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        from mdp_cli.report.behaviour import behaviour_record
+        from mdp_cli.report.writers import plain
+
+        return dict(plain(behaviour_record(self)))
+
+
+def analyze(model: Model, policy: Any = None, *, start: StateText | None = None, **solver: Any) -> Behaviour:
+    """The long-run shares and means, endings and expected steps of `policy`, by default the optimal one.
+
+    `policy` is anything that `evaluate` takes. Other keywords go to the solver.
+    """
+    beginning, notes = start_of(model, start)
+    result = valued(model, policy, **solver)
+    if model.settings.horizon is None:
+        flow = _long_run(model, result.rule, beginning)
+    else:
+        flow = _up_to_horizon(model, rules_of(result), beginning, model.settings.horizon)
+    return Behaviour(
+        result=result,
+        start=beginning,
+        shares=flow.shares,
+        visits=flow.visits,
+        measures=_measures(model, flow.shares, flow.use, flow.error_bound),
+        passing=_measures(model, flow.visits, flow.passing_use, flow.visits_bound) if flow.jumps else {},
+        endings=flow.endings,
+        unfinished=flow.unfinished,
+        settling_steps=flow.jumps,
+        error_bound=flow.error_bound,
+        visits_bound=flow.visits_bound,
+        notes=notes,
+    )
+
+
+def _long_run(model: Model, rule: Policy, start: Floats) -> _Flow:
+    tell(Working("Following the policy", 0))
+    chain = under_policy(model.process, rule.choices, rule.offsets, rule.weights)
+    moves = moves_between(chain.matrix)
+    blocks = strong_components(chain, roots=np.flatnonzero(start))
+    sources = np.repeat(blocks, np.diff(moves.indptr))
+    is_open = np.zeros(blocks.max() + 2, bool)  # the last stands for the states that are never reached
+    is_open[sources[sources != blocks[moves.indices]]] = True
+    transient, settled = (np.flatnonzero((blocks >= 0) & (is_open[blocks] == side)) for side in (True, False))
+    _, firsts, classes, sizes = np.unique(
+        blocks[settled], return_index=True, return_inverse=True, return_counts=True
+    )
+
+    on_the_way = visits(moves, transient, start[transient])
+    counts = np.zeros(len(start))
+    counts[transient] = np.nan_to_num(on_the_way.counts)
+    if len(sizes) == 1:
+        chances, leak = np.ones(1), 0.0
+    else:
+        chances = np.minimum(np.bincount(classes, (start + counts @ moves)[settled]), 1)
+        leak = on_the_way.leak + len(start) * ROUNDOFF
+    shares = np.zeros(len(start))
+    within = moves if len(settled) == len(start) else moves[settled][:, settled]
+    shares[settled], bound = stationary(within, classes, chances)
+
+    order = np.argsort(firsts)
+    ends = settled[firsts[order]]
+    mixing = rule.matrix(model.process.choice_count)
+    jumps = counts @ (moves @ np.ones(len(start))) if model.settings.continuous else counts.sum()
+    return _Flow(
+        shares=shares,
+        visits=counts / model.rate,
+        use=shares @ mixing,
+        passing_use=counts @ mixing / model.rate,
+        endings=Endings(ends, np.where(model.terminal[ends], 0, sizes[order]), chances[order]),
+        unfinished=0.0,
+        jumps=float(jumps),
+        error_bound=float(np.fmin(bound + leak, 2)),
+        visits_bound=float(np.nan_to_num(on_the_way.errors.sum(), nan=np.inf, posinf=np.inf)) / model.rate,
+    )
+
+
+def _up_to_horizon(model: Model, rules: list[Policy], start: Floats, horizon: int) -> _Flow:
+    process, terminal = model.process, model.terminal
+    now, spent, use = start, np.zeros(len(start)), np.zeros(process.choice_count)
+    entering = process.matrix.T
+    for stage in range(horizon):
+        tell(Working("Following the policy", stage, horizon))
+        rule = rules[min(stage, len(rules) - 1)]
+        taken = now if rule.offsets is None else np.repeat(now, np.diff(rule.offsets)) * rule.weights
+        use[rule.choices] += taken
+        spent += now
+        now = entering @ np.bincount(process.rows[rule.choices], taken, process.row_count) + now * terminal
+    ends = np.flatnonzero(terminal & (now > 0))
+    counts = np.where(terminal, 0, spent)
+    most_terms = np.bincount(process.indices, minlength=1).max() + np.bincount(process.rows).max()
+    bound = (horizon + 1) * float(most_terms + process.longest_row + 4) * ROUNDOFF
+    return _Flow(
+        shares=spent / horizon if horizon else start,
+        visits=counts,
+        use=use / max(horizon, 1),
+        passing_use=use,
+        endings=Endings(ends, np.zeros(len(ends), np.int64), now[ends]),
+        unfinished=float(now[~terminal].sum()),
+        jumps=float(counts.sum()),
+        error_bound=bound,
+        visits_bound=bound * horizon,
+    )
+
+
+def _measures(model: Model, weights: Floats, use: Floats, bound: float) -> dict[str, Mean]:
+    """Each quantity of the model, summed with these weights on states and on choices."""
+    found: dict[str, Mean] = {}
+
+    def add(kind: str, name: str, value: float, largest: float = 1.0) -> None:
+        found[f"{name} ({kind})" if name in found else name] = Mean(float(value), bound * largest, kind)
+
+    def add_columns(kind: str, columns: Columns, shares: Floats) -> None:
+        for name, column in columns.items():
+            if column.dtype.kind in "biuf":
+                numbers = np.where(np.isnan(column), 0, column).astype(float)
+                add(kind, name, shares @ numbers, float(abs(numbers).max(initial=0)))
+            else:
+                stated = np.not_equal(column, np.array(None))
+                for word, share in _tally(column[stated].astype(str), shares[stated]):
+                    add(kind, f"{name}={word}", share)
+
+    states = np.flatnonzero(weights)
+    choices = np.flatnonzero(use)
+    owners = model.owners_of(choices)
+    choices, owners = choices[~model.terminal[owners]], owners[~model.terminal[owners]]
+    add_columns("variable", model.states.columns(states), weights[states])
+    for name, members in model.labels.items():
+        add("label", name, weights[members].sum())
+    if not len(choices):
+        return found
+    actions = model.actions_of(choices, owners)
+    if model.source is not None:
+        add_columns("let", model.source.means(owners, actions), use[choices])
+    by_action = np.bincount(actions, use[choices])
+    taken = np.flatnonzero(by_action)
+    chosen = model.actions.columns(taken)
+    add_columns("choice", chosen, by_action[taken])
+    names = [name.partition("(")[0] if chosen else name for name in model.actions.take(taken)]
+    for name, share in _tally(np.array(names, object), by_action[taken]):
+        add("action", f"action={name}", share)
+    if model.settings.criterion != "reach":
+        name = "cost" if model.settings.costs else "reward"
+        add_columns("reward", {name: choice_amounts(model, choices)}, use[choices])
+    return found
+
+
+def _tally(words: Any, weights: Floats) -> list[tuple[str, float]]:
+    distinct, which = np.unique(words, return_inverse=True)
+    return list(zip(distinct.tolist(), np.bincount(which, weights).tolist(), strict=True))

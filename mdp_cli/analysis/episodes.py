@@ -1,0 +1,265 @@
+"""Playing episodes. Every random number comes from NumPy, so compiled and plain runs agree."""
+
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_cli.analysis.course import counted_outcomes, runs_of, state_amounts
+from mdp_cli.engine.jit import inlined, kernel
+from mdp_cli.engine.process import as_index, offsets_of
+from mdp_cli.model import Model
+from mdp_cli.outcomes import TooManyOutcomes
+from mdp_cli.policy import Policy
+from mdp_cli.progress import Working, tell
+from mdp_cli.types import Floats, Index, Mask
+
+MOST_LISTED_OUTCOMES = 20_000_000
+MOST_RECORDED_STEPS = 1_000_000
+_FIRST_DRAWS, _MOST_DRAWS = 2**11, 2**17
+_DRAWS_PER_STEP = 3
+_WORK_PER_DRAW = 6
+
+
+class Ending(IntEnum):
+    TERMINAL = 0
+    STUCK = 1  # in a state that the policy never leaves, and where nothing more can happen
+    HORIZON = 2
+    FADED = 3  # the discount has made the rest negligible
+    CUT = 4  # by the limit on steps
+
+
+class Played(NamedTuple):
+    """One entry per episode. `sums` leaves out what the last state pays."""
+
+    states: Index  # the last one
+    steps: Index
+    times: Floats
+    weights: Floats  # the discount so far
+    sums: Floats
+
+
+class Path(NamedTuple):
+    """The steps of one episode."""
+
+    states: Index
+    choices: Index
+    next: Index
+    rewards: Floats  # with R(s) and no discount
+    times: Floats  # when each step ends
+    sums: Floats  # the return so far
+
+
+class _Decisions(NamedTuple):
+    """The choices of each (stage, state), as one run."""
+
+    offsets: Index
+    cumulative: Floats
+    options: Index  # positions in `choices`
+    choices: Index
+
+
+class _Moves(NamedTuple):
+    """The outcomes of each option, as one run. The last three are by state."""
+
+    offsets: Index
+    cumulative: Floats
+    next: Index
+    reward: Floats
+    pace: Floats  # the total rate in continuous time; empty in discrete time
+    running: Floats  # paid per step, or per unit of time
+    stops: Mask
+
+
+class Player:
+    """Plays a policy, by a kernel over listed outcomes or, where those are too many, by the model's draws."""
+
+    def __init__(self, model: Model, rules: list[Policy]) -> None:
+        self.model = model
+        self.stops, self.running = model.terminal, np.where(model.terminal, 0, state_amounts(model))
+        choices = np.concatenate([rule.choices for rule in rules])
+        weights = np.concatenate([np.ones(len(r.choices)) if r.weights is None else r.weights for r in rules])
+        once = np.ones(len(model.states), np.int32)
+        offsets = offsets_of(
+            np.concatenate([once if r.offsets is None else np.diff(r.offsets) for r in rules])
+        )
+        used = np.zeros(model.process.choice_count, bool)
+        used[choices] = True
+        used[model.process.offsets[:-1][model.terminal]] = False
+        options = np.maximum(np.cumsum(used, dtype=np.int32) - 1, 0)[choices]
+        self._decisions = _Decisions(offsets, _cumulative(weights, offsets), options, np.flatnonzero(used))
+        self._moves: _Moves | None = None
+        if used.any():
+            self._list_moves(weights)
+
+    def play(self, starts: Index, limit: int, faded: float, rng: np.random.Generator) -> tuple[Played, Path]:
+        """Episodes that stop at `limit` steps or a discount below `faded`, and the path of a lone one."""
+        count = len(starts)
+        played = Played(
+            starts.astype(np.int64),
+            np.zeros(count, np.int64),
+            np.zeros(count),
+            np.ones(count),
+            np.zeros(count),
+        )
+        room = min(limit, MOST_RECORDED_STEPS) if count == 1 else 0
+        path = Path(*np.empty((3, room), np.int64), *np.empty((3, room)))
+        if self._moves is None:
+            self._play_together(played, path, limit, faded, rng)
+        else:
+            self._play_in_turn(played, path, limit, faded, rng)
+        return played, Path(*(column[: played.steps[0]] for column in path))  # type: ignore[arg-type]
+
+    def _list_moves(self, weights: Floats) -> None:
+        model, decisions = self.model, self._decisions
+        try:
+            limit = 2**31 if model.settings.continuous else MOST_LISTED_OUTCOMES
+            listed = counted_outcomes(model, decisions.choices, limit)
+        except TooManyOutcomes:
+            return
+        count, option = len(model.states), runs_of(listed.offsets)
+        owners = model.owners_of(decisions.choices)[option]
+        moving = np.bincount(owners, (listed.next != owners) | (listed.reward != 0), count) > 0
+        pace = np.empty(0)
+        if (
+            model.settings.continuous
+        ):  # a random policy mixes the rates, so the faster action fires more often
+            state = runs_of(decisions.offsets)
+            weights = np.where(model.terminal[state], 0, weights)
+            rates = weights * np.bincount(option, listed.weight, len(decisions.choices))[decisions.options]
+            pace = np.bincount(state, rates, count).astype(float)
+            self._decisions = decisions._replace(cumulative=_cumulative(rates, decisions.offsets))
+            if listed.running is not None:
+                self.running = self.running + np.bincount(state, weights * listed.running[decisions.options])
+            self.stops = ~moving | (pace == 0)
+        elif model.settings.horizon is None:
+            self.stops = ~moving & (self.running == 0)
+        offsets, reward = listed.offsets.astype(np.int64), listed.reward.astype(float)
+        cumulative = _cumulative(listed.weight, offsets)
+        self._moves = _Moves(
+            offsets, cumulative, as_index(listed.next), reward, pace, self.running, self.stops
+        )
+
+    def _play_in_turn(
+        self, played: Played, path: Path, limit: int, faded: float, rng: np.random.Generator
+    ) -> None:
+        assert self._moves is not None
+        settings, count = self.model.settings, len(played.states)
+        discount = float(settings.discount_rate or 0) if settings.continuous else settings.discount
+        fixed = tuple(self._decisions), tuple(self._moves), tuple(played), tuple(path), limit, faded, discount
+        done, size = 0, _FIRST_DRAWS
+        work = size * _WORK_PER_DRAW
+        while done < count:
+            done = _play(*fixed, done, rng.random(size), work=work)
+            tell(Working("Simulating", done, count))
+            work = size * _WORK_PER_DRAW * count // (done + 1)  # a guess at the whole job
+            size = min(2 * size, _MOST_DRAWS)
+
+    def _play_together(
+        self, played: Played, path: Path, limit: int, faded: float, rng: np.random.Generator
+    ) -> None:
+        model, (offsets, cumulative, options, choices) = self.model, self._decisions
+        count, discount = len(model.states), model.settings.discount
+        rising = cumulative + runs_of(offsets)
+        live = np.flatnonzero(~self.stops[played.states])
+        for step in range(limit):
+            if not len(live) or played.weights[live[0]] < faded:
+                break
+            tell(Working("Simulating", step))
+            assert model.source is not None
+            states = played.states[live]
+            slots = states + (step * count if len(offsets) > count + 1 else 0)
+            picked = np.searchsorted(rising, slots + rng.random(len(live)), side="right")
+            taken = choices[options[np.clip(picked, offsets[slots], offsets[slots + 1] - 1)]]
+            following, rewards = model.source.sample(states, model.actions_of(taken, states), rng)
+            rewards = rewards * (model.settings.criterion != "reach") + self.running[states]
+            played.sums[live] += played.weights[live] * rewards
+            played.weights[live] *= discount
+            played.states[live] = following
+            played.steps[live] = played.times[live] = step + 1
+            if step < len(path.states):
+                for column, entry in zip(
+                    path, (states, taken, following, rewards, played.times, played.sums), strict=True
+                ):
+                    column[step] = entry[0]
+            live = live[~self.stops[following]]
+
+
+def _cumulative(weights: Floats, offsets: Index) -> Floats:
+    """The running sums within each run, scaled to end at 1."""
+    run = runs_of(offsets)
+    totals = np.bincount(run, weights, len(offsets) - 1)
+    sums = np.cumsum(weights / np.where(totals > 0, totals, 1)[run])
+    return np.asarray(sums - np.append(0, sums)[offsets[:-1]][run])
+
+
+@inlined
+def _pick(cumulative: Floats, low: int, high: int, draw: float) -> int:
+    """The first position in a run whose running sum passes the draw."""
+    size = high - low
+    while size > 1:
+        half = size // 2
+        low += half * int(cumulative[low + half - 1] <= draw)
+        size -= half
+    return low
+
+
+@kernel
+def _play(
+    decisions: _Decisions,
+    moves: _Moves,
+    played: Played,
+    path: Path,
+    limit: int,
+    faded: float,
+    discount: float,
+    first: int,
+    draws: Floats,
+) -> int:
+    """Plays on from episode `first` until the draws run out. Returns how many episodes are complete."""
+    slots, chances, options, choices = decisions
+    offsets, cumulative, following, rewards, pace, running, stops = moves
+    states, steps, times, weights, sums = played
+    path_states, path_choices, path_next, path_rewards, path_times, path_sums = path
+    stride = len(stops) if len(slots) > len(stops) + 1 else 0
+    used = 0
+    for episode in range(first, len(states)):
+        state, step, time = states[episode], steps[episode], times[episode]
+        weight, total, paused = weights[episode], sums[episode], False
+        while step < limit and weight >= faded and not stops[state]:
+            if used + _DRAWS_PER_STEP > len(draws):
+                paused = True
+                break
+            slot = step * stride + state
+            place = slots[slot]
+            if slots[slot + 1] > place + 1:
+                place = _pick(chances, place, slots[slot + 1], draws[used])
+                used += 1
+            option = options[place]
+            outcome = _pick(cumulative, offsets[option], offsets[option + 1], draws[used])
+            used += 1
+            if len(pace):
+                wait = -math.log1p(-draws[used]) / pace[state]
+                used += 1
+                decay = math.exp(-discount * wait)
+                span = -math.expm1(-discount * wait) / discount if discount else wait
+                total += weight * (running[state] * span + decay * rewards[outcome])
+            else:
+                wait, decay = 1.0, discount
+                total += weight * (running[state] + rewards[outcome])
+            time += wait
+            if step < len(path_states):
+                path_states[step], path_choices[step], path_next[step] = (
+                    state,
+                    choices[option],
+                    following[outcome],
+                )
+                path_rewards[step] = running[state] * wait + rewards[outcome]
+                path_times[step], path_sums[step] = time, total
+            state, step, weight = np.int64(following[outcome]), step + 1, weight * decay
+        states[episode], steps[episode], times[episode] = state, step, time
+        weights[episode], sums[episode] = weight, total
+        if paused:
+            return episode
+    return len(states)

@@ -1,0 +1,177 @@
+"""Seeded episodes, and what they say about the return."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.analysis.course import StateText, closing_amounts, rules_of, start_of, value_from, valued
+from mdp_cli.analysis.episodes import Ending, Path, Played, Player
+from mdp_cli.errors import InputError
+from mdp_cli.model import Model
+from mdp_cli.result import Result
+from mdp_cli.types import Floats, Index
+
+MAX_EPISODES = 50_000_000
+CONFIDENCE = 0.95
+QUANTILES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
+_NEGLIGIBLE_DISCOUNT = 1e-6
+_STEPS, _STEPS_FOR_AN_AVERAGE = 100_000, 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    """What `simulate` returns. Arrays have one entry per episode."""
+
+    result: Result
+    start: Floats
+    seed: int
+    step_limit: int
+    returns: Floats  # by the model's criterion: a sum, a mean per step, or 1 for reaching the target
+    steps: Index
+    times: Floats
+    last_states: Index
+    endings: Index  # values of `Ending`
+    path: Path | None  # of a lone episode
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"<Simulation {len(self.returns):,} episodes, mean={self.mean:.6g}>"
+
+    @cached_property
+    def exact(self) -> float | None:
+        """The value that the mean estimates."""
+        return value_from(self.result, self.start)
+
+    @cached_property
+    def mean(self) -> float:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return float(self.returns[0] if self._is_constant else self.returns.mean())
+
+    @cached_property
+    def std(self) -> float | None:
+        """The standard deviation of one return."""
+        if len(self.returns) < 2 or not np.isfinite(self.mean):
+            return None
+        scale = abs(self.returns).max()
+        return 0.0 if self._is_constant else float(scale * (self.returns / scale).std(ddof=1))
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        """A 95% confidence interval for the mean: Student's, or Clopper and Pearson's for a probability."""
+        if self.std is None:
+            return None
+        from scipy.special import betaincinv, stdtrit
+
+        count, tail = len(self.returns), (1 - CONFIDENCE) / 2
+        if self.result.model.settings.criterion == "reach":
+            hits = int(self.returns.sum())
+            low = betaincinv(hits, count - hits + 1, tail) if hits else 0
+            return float(low), float(betaincinv(hits + 1, count - hits, 1 - tail) if hits < count else 1)
+        margin = float(stdtrit(count - 1, 1 - tail)) * self.std / count**0.5
+        return self.mean - margin, self.mean + margin
+
+    @cached_property
+    def quantiles(self) -> dict[float, float]:
+        found = np.quantile(self.returns, QUANTILES, method="inverted_cdf")
+        return dict(zip(QUANTILES, found.tolist(), strict=True))
+
+    @cached_property
+    def visited(self) -> Index:
+        """The states of a lone episode, in order."""
+        assert self.path is not None
+        return np.append(self.path.states[:1], self.path.next) if len(self.path.next) else self.last_states
+
+    @property
+    def cut_short(self) -> int:
+        """How many episodes the limit on steps stopped."""
+        return int(np.count_nonzero(self.endings == Ending.CUT))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        from mdp_cli.report.simulation import simulation_record
+        from mdp_cli.report.writers import plain
+
+        return dict(plain(simulation_record(self)))
+
+    @property
+    def _is_constant(self) -> bool:
+        return bool(self.returns.min() == self.returns.max())
+
+
+def simulate(
+    model: Model,
+    policy: Any = None,
+    *,
+    episodes: int = 1,
+    steps: int | None = None,
+    seed: int = 0,
+    start: StateText | None = None,
+    **solver: Any,
+) -> Simulation:
+    """Plays `policy`, by default the optimal one, for at most `steps` steps in each episode.
+
+    `policy` is anything that `evaluate` takes. Other keywords go to the solver.
+    """
+    _check_count("episodes", episodes, 1, MAX_EPISODES)
+    _check_count("steps", 1 if steps is None else steps, 1, 10**18)
+    _check_count("seed", seed, 0, 2**64 - 1)
+    beginning, notes = start_of(model, start)
+    result = valued(model, policy, **solver)
+    settings = model.settings
+    usual = _STEPS_FOR_AN_AVERAGE if settings.criterion == "average" else _STEPS
+    limit = int(steps or usual) if settings.horizon is None else min(int(steps or 10**18), settings.horizon)
+    faded = _NEGLIGIBLE_DISCOUNT if steps is None and settings.criterion == "discounted" else 0.0
+
+    rng = np.random.default_rng(seed)
+    possible = np.flatnonzero(beginning)
+    starts = rng.choice(possible, episodes, p=beginning[possible] / beginning.sum())
+    player = Player(model, rules_of(result))
+    played, path = player.play(starts, limit, faded, rng)
+    last = played.states
+    endings = np.select(
+        [model.terminal[last], player.stops[last], played.steps == settings.horizon, played.weights < faded],
+        [Ending.TERMINAL, Ending.STUCK, Ending.HORIZON, Ending.FADED],
+        Ending.CUT,
+    )
+    if (cut := np.count_nonzero(endings == Ending.CUT)) and settings.criterion != "average":
+        which = f"{cut:,} of {episodes:,} episodes were" if episodes > 1 else "The episode was"
+        notes += (
+            f"{which} cut short at {limit:,} steps, so later rewards are missing. --steps allows more.",
+        )
+    return Simulation(
+        result=result,
+        start=beginning,
+        seed=seed,
+        step_limit=limit,
+        returns=_returns(model, played, endings, player.running[last]),
+        steps=played.steps,
+        times=played.times,
+        last_states=last,
+        endings=endings,
+        path=path if episodes == 1 else None,
+        notes=notes,
+    )
+
+
+def _check_count(name: str, number: Any, least: int, most: int) -> None:
+    if not isinstance(number, int | np.integer) or not least <= number <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {number}")
+
+
+def _returns(model: Model, played: Played, endings: Index, running: Floats) -> Floats:
+    """Adds what each episode's last state pays. `running` is what that state pays per unit of time."""
+    settings, stuck = model.settings, endings == Ending.STUCK
+    for_ever = np.where(stuck, running, 0)
+    if settings.criterion == "average":
+        return np.divide(played.sums, played.times, out=for_ever, where=endings == Ending.CUT)
+    if settings.discount_rate:
+        for_ever /= settings.discount_rate
+    else:
+        for_ever = np.where(for_ever == 0, 0, np.copysign(np.inf, for_ever))
+    closed = (endings == Ending.TERMINAL) | (endings == Ending.HORIZON)
+    returns = played.sums + played.weights * np.where(closed, closing_amounts(model)[played.states], for_ever)
+    if settings.criterion == "total" and model.target is not None:
+        returns[(closed | stuck) & ~model.target[played.states]] = np.inf if settings.costs else -np.inf
+    return returns

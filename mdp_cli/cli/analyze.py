@@ -1,0 +1,60 @@
+"""`mdp analyze`"""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from mdp_cli.cli.inputs import read_model_and_policy, select_states
+from mdp_cli.cli.options import FILE, examples, model_options, output_options, policy_option, solver_options
+from mdp_cli.cli.output import Output, finish
+from mdp_cli.settings import Options
+
+
+@click.command(
+    epilog=examples(
+        "mdp analyze inventory.yaml",
+        "mdp analyze gridworld.yaml --policy uniform --start '(1,2)'",
+        "mdp analyze inventory.yaml -o shares.csv --plot shares.png",
+    )
+)
+@click.argument("source", metavar="[MODEL]", type=FILE, required=False)
+@policy_option()
+@click.option("--start", metavar="STATES", help="Start here: a state, a label or a condition.")
+@model_options
+@solver_options(None)
+@output_options()
+def command(
+    source: str | None,
+    policy_source: str | None,
+    start: str | None,
+    options: Options,
+    solver: dict[str, Any],
+    output: Output,
+) -> None:
+    """Compute what the optimal policy, or --policy, does from the start.
+
+    The long-run share of each state, the mean of each variable, label and let, the probability of each
+    ending, and the expected steps.
+    """
+    from mdp_cli.analysis.behaviour import analyze
+    from mdp_cli.report.behaviour import behaviour_lines, behaviour_record, behaviour_rows
+
+    model, policy = read_model_and_policy(source, policy_source, options)
+    states = select_states(model, output.states)
+    output.check()
+    found = analyze(model, policy, start=start, **solver)
+    output.write(
+        record=lambda: behaviour_record(found, states, output.path),
+        rows=lambda: behaviour_rows(found, states),
+        table=lambda screen: behaviour_lines(found, screen, states, output.all),
+    )
+    if output.plot is not None:
+        from mdp_cli.report.plots import plot
+
+        plot(found, output.plot, states)
+    result = replace(found.result, notes=(*found.result.notes, *found.notes))
+    if not found.converged:
+        reason = "The chain is too ill-conditioned to prove its shares and steps to 1e-6."
+        result = replace(result, converged=False, stopped=result.stopped or reason)
+    finish(result)

@@ -1,0 +1,118 @@
+"""`mdp sweep`"""
+
+import math
+from typing import Any
+
+import click
+
+from mdp_cli.cli import messages
+from mdp_cli.cli.inputs import resolve
+from mdp_cli.cli.options import FILE, examples, model_options, output_options, policy_option, solver_options
+from mdp_cli.cli.output import Output
+from mdp_cli.errors import InputError
+from mdp_cli.settings import Options
+
+_MAX_COUNT = 100_000
+
+
+@click.command(
+    epilog=examples(
+        "mdp sweep gridworld.yaml --vary discount=0.5,0.9,0.99",
+        "mdp sweep inventory.yaml --vary order_fee=0:20:11 --plot fee.png",
+        "mdp sweep inventory.yaml --vary price=6,8,10 --vary order_fee=0,4,8",
+    )
+)
+@click.argument("source", metavar="[MODEL]", type=FILE, required=False)
+@click.option(
+    "--vary",
+    metavar="NAME=VALUES",
+    multiple=True,
+    required=True,
+    help="A parameter, discount, discount_rate or horizon, and 1,2,5 or start:stop:count. Two make a grid.",
+)
+@policy_option()
+@model_options
+@solver_options(None)
+@output_options()
+def command(
+    source: str | None,
+    vary: tuple[str, ...],
+    policy_source: str | None,
+    options: Options,
+    solver: dict[str, Any],
+    output: Output,
+) -> None:
+    """Solve for each value of a parameter, and show where the policy changes.
+
+    With --policy it evaluates instead, and can vary that policy's own parameters too.
+    """
+    varied = dict(map(_variation, vary))
+    if len(vary) > 2 or len(varied) < len(vary):
+        raise click.BadParameter("give it once, or twice with different names.", param_hint="--vary")
+
+    from mdp_cli.analysis.sweeping import SETTINGS, Cases, SweepInterrupted, run_sweep
+    from mdp_cli.report.sweep import place_of, sweep_lines, sweep_record, sweep_rows
+
+    if both := varied.keys() & {*options.parameters, *(options.given().keys() & SETTINGS)}:
+        raise InputError(f"'{min(both)}' is both set and varied", hint="Leave one of the two options out.")
+    inputs = resolve(source, policy_source, options)
+    cases = Cases(inputs.source, inputs.options, None, inputs.policy_file, inputs.policy_parameters)
+    cases.at({name: values[0] for name, values in varied.items()})  # reads the inputs, and keeps the model
+    output.check()
+    interrupted = False
+    try:
+        found = run_sweep(cases, varied, output.states or None, solver)
+    except SweepInterrupted as interruption:
+        found, interrupted = interruption.sweep, True
+    output.write(
+        record=lambda: sweep_record(found, output.path),
+        rows=lambda: sweep_rows(found),
+        table=lambda screen: sweep_lines(found, screen, output.all),
+    )
+    for text in found.notes:
+        messages.note(text)
+    if interrupted:
+        raise KeyboardInterrupt
+    if output.plot is not None:
+        from mdp_cli.report.plots import plot
+
+        plot(found, output.plot)
+    if unproved := [point for point in found.points if not point.converged]:
+        others = f" and {len(unproved) - 1:,} more" if len(unproved) > 1 else ""
+        messages.say(
+            f"The tolerance was not proved at {place_of(unproved[0])}{others}.", "Stopped: ", "yellow"
+        )
+        raise click.exceptions.Exit(messages.NOT_PROVED)
+
+
+def _variation(text: str) -> tuple[str, list[float]]:
+    name, _, values = map(str.strip, text.partition("="))
+    try:
+        if not name:
+            raise ValueError
+        if ":" in values:
+            first, last, count = map(_number, values.split(":"))
+            if count != int(count) or not 2 <= count <= _MAX_COUNT:
+                hint = (
+                    f"in start:stop:count, the count is a whole number from 2 to {_MAX_COUNT:,}, not a step."
+                )
+                raise click.BadParameter(hint, param_hint="--vary")
+            steps = range(int(count))
+            numbers = [float(f"{(first * (count - 1 - at) + last * at) / (count - 1):.14g}") for at in steps]
+        else:
+            numbers = list(map(_number, values.split(",")))
+    except (ValueError, ZeroDivisionError):
+        hint = f"write NAME=1,2,5 or NAME=start:stop:count, not {text!r}."
+        raise click.BadParameter(hint, param_hint="--vary") from None
+    name = "discount_rate" if name == "discount-rate" else name
+    return name, [
+        int(number) if number.is_integer() and abs(number) < 2**53 else number for number in numbers
+    ]
+
+
+def _number(text: str) -> float:
+    top, slash, bottom = text.partition("/")
+    number = float(top) / float(bottom) if slash else float(top)
+    if not math.isfinite(number):
+        raise ValueError
+    return number

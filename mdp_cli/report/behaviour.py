@@ -1,0 +1,141 @@
+"""What `analyze` found, as text and as data."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.analysis.behaviour import Behaviour, Mean
+from mdp_cli.analysis.course import value_from
+from mdp_cli.report.course import course_lines, course_record, largest, rest_line
+from mdp_cli.report.numbers import format_bound, format_number, format_numbers
+from mdp_cli.report.records import state_columns
+from mdp_cli.report.text import Screen
+from mdp_cli.report.writers import Batch, ByName, batches
+from mdp_cli.types import Index
+
+_MOST_MEANS = 40
+
+
+def behaviour_record(
+    behaviour: Behaviour, states: Index | None = None, file: Path | None = None
+) -> dict[str, Any]:
+    model, endings = behaviour.result.model, behaviour.endings
+    shown = np.arange(len(model.states)) if states is None else states
+    record = course_record(behaviour.result, behaviour.start, file)
+    record["converged"] &= bool(behaviour.converged)
+    record |= {"shares_bound": behaviour.error_bound, "visits_bound": behaviour.visits_bound}
+    record |= {"expected_steps": behaviour.expected_steps, "settling_steps": behaviour.settling_steps}
+    if model.settings.continuous:
+        record |= {"expected_time": behaviour.expected_time, "settling_time": behaviour.visits.sum()}
+    if model.settings.horizon is not None:
+        record["unfinished"] = behaviour.unfinished
+    closed = endings.sizes > 0
+    return record | {
+        "endings": ByName(model.states, endings.states, endings.probabilities),
+        "closed_classes": ByName(model.states, endings.states[closed], endings.sizes[closed]),
+        "means": behaviour.means,
+        "totals": behaviour.totals,
+        "shares": ByName(model.states, shown, behaviour.shares.take),
+        "visits": ByName(model.states, shown, behaviour.visits.take),
+    }
+
+
+def behaviour_rows(behaviour: Behaviour, states: Index | None = None) -> Iterator[Batch]:
+    model = behaviour.result.model
+    endings = np.full(len(model.states), np.nan)
+    endings[behaviour.endings.states] = behaviour.endings.probabilities
+    numbers = {"share": behaviour.shares, "visits": behaviour.visits, "ending": endings}
+    for part in batches(np.arange(len(model.states)) if states is None else states):
+        columns = state_columns(model, part)
+        columns = {f"state.{title}" if title in numbers else title: cells for title, cells in columns.items()}
+        yield columns | {title: values[part] for title, values in numbers.items()}
+
+
+def behaviour_lines(
+    behaviour: Behaviour, screen: Screen, states: Index | None = None, everything: bool = False
+) -> Iterator[str]:
+    result = behaviour.result
+    yield from course_lines(result, behaviour.start, screen)
+    if (value := value_from(result, behaviour.start)) is not None:
+        yield f"Value: {format_number(value, result.error_bound)}"
+    yield from screen.wrap(_duration(behaviour))
+    proved = "" if behaviour.converged else ": NOT CONVERGED"
+    yield f"Shares and probabilities are within {format_bound(behaviour.error_bound)}{proved}"
+    for section in (
+        _ending_lines(behaviour, screen, everything),
+        _mean_lines(behaviour, screen, everything),
+        _state_lines(behaviour, screen, states, everything),
+    ):
+        if lines := list(section):
+            yield from ("", *lines)
+
+
+def _duration(behaviour: Behaviour) -> str:
+    model, sizes = behaviour.result.model, behaviour.endings.sizes
+    steps = format_number(behaviour.settling_steps, behaviour.visits_bound * model.rate)
+    text = f"Expected steps: {steps}"
+    if model.settings.continuous:
+        time = format_number(behaviour.visits.sum(), behaviour.visits_bound)
+        text = f"Expected time: {time}, with {steps} changes of state"
+    if not sizes.any():
+        return text
+    ending = "It never ends." if sizes.all() else "It may never end."
+    until = "it enters a closed class" if sizes.all() else "it ends or enters a closed class"
+    return f"{ending} {text} until {until}" if behaviour.settling_steps else ending
+
+
+def _ending_lines(behaviour: Behaviour, screen: Screen, everything: bool) -> Iterator[str]:
+    model, endings = behaviour.result.model, behaviour.endings
+    if len(endings.states) == 0 or (len(endings.states) == 1 and endings.sizes[0]):
+        return
+    shown = largest(endings.probabilities, np.arange(len(endings.states)), everything)
+    names = [
+        name if size == 0 else f"stays in {name}" if size == 1 else f"cycles in {size:,} states with {name}"
+        for name, size in zip(model.states.take(endings.states[shown]), endings.sizes[shown], strict=True)
+    ]
+    chances = endings.probabilities[shown].tolist()
+    if behaviour.unfinished:
+        names, chances = [*names, "the horizon"], [*chances, behaviour.unfinished]
+    columns = {"ending": names, "probability": format_numbers(chances, behaviour.error_bound)}
+    yield from screen.table(columns, numeric=("probability",))
+    yield from rest_line(len(shown), len(endings.states), "likeliest", "ending", screen)
+
+
+def _mean_lines(behaviour: Behaviour, screen: Screen, everything: bool) -> Iterator[str]:
+    has_horizon = behaviour.result.model.settings.horizon is not None
+    groups = {"mean per period" if has_horizon else "long-run mean": behaviour.measures}
+    if behaviour.passing and (has_horizon or not behaviour.endings.sizes.all()):
+        groups["expected total"] = behaviour.passing
+    kinds = {name: mean.kind for group in reversed(groups.values()) for name, mean in group.items()}
+    if not has_horizon and not behaviour.endings.sizes.any():
+        groups = {"at the end": behaviour.measures, "expected total": behaviour.passing}
+    names = list(kinds)[: None if everything else _MOST_MEANS]
+    if not names:
+        return
+
+    def cell(mean: Mean | None) -> str:
+        return "" if mean is None else format_number(mean.value, mean.bound)
+
+    numbers = {title: [cell(group.get(name)) for name in names] for title, group in groups.items() if group}
+    yield from screen.table({"quantity": names, "kind": [kinds[name] for name in names], **numbers}, numbers)
+    yield from rest_line(len(names), len(kinds), "first", "measure", screen)
+
+
+def _state_lines(
+    behaviour: Behaviour, screen: Screen, states: Index | None, everything: bool
+) -> Iterator[str]:
+    model, shares, visits = behaviour.result.model, behaviour.shares, behaviour.visits
+    if states is None:
+        states = np.flatnonzero((shares > 0) | (visits > 0))
+    ends = not behaviour.endings.sizes.any()
+    shown = largest(visits + shares if ends else shares, states, everything)
+    title = "long-run share" if model.settings.horizon is None else "share of periods"
+    numbers = {title: format_numbers(shares[shown], behaviour.error_bound)}
+    if visits[shown].any():
+        title = "expected time" if model.settings.continuous else "expected visits"
+        texts = format_numbers(visits[shown], behaviour.visits_bound)
+        numbers[title] = [text if count else "" for text, count in zip(texts, visits[shown], strict=True)]
+    yield from screen.table({"state": model.states.take(shown), **numbers}, numbers)
+    yield from rest_line(len(shown), len(states), "busiest", "state", screen)

@@ -1,0 +1,43 @@
+"""What the reports of `simulate` and `analyze` share."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.analysis.course import value_from
+from mdp_cli.report.records import header_record
+from mdp_cli.report.summary import flowed, summary_parts
+from mdp_cli.report.text import Screen, counted
+from mdp_cli.report.writers import ByName
+from mdp_cli.result import Result
+from mdp_cli.types import Floats, Index
+
+MOST_ROWS = 25
+
+
+def course_record(result: Result, start: Floats, file: Path | None) -> dict[str, Any]:
+    begins = ByName(result.model.states, np.flatnonzero(start), start.take)
+    return header_record(result, file) | {"start_value": value_from(result, start), "start": begins}
+
+
+def course_lines(result: Result, start: Floats, screen: Screen, *more: str) -> list[str]:
+    possible = np.flatnonzero(start)
+    place = result.model.states[possible[0]] if len(possible) == 1 else f"one of {len(possible):,} states"
+    whose = "optimal" if result.given is None else "given"
+    return flowed(summary_parts(result), screen) + flowed(
+        [f"The {whose} policy, from {place}", *more], screen
+    )
+
+
+def largest(amounts: Floats, among: Index, everything: bool) -> Index:
+    """Those of `among` that a table has room for, chosen by amount and left in their order."""
+    if everything or len(among) <= MOST_ROWS:
+        return among
+    return among[np.sort(np.argpartition(-amounts[among], MOST_ROWS)[:MOST_ROWS])]
+
+
+def rest_line(shown: int, count: int, which: str, noun: str, screen: Screen) -> Iterator[str]:
+    if shown < count:
+        yield screen.style(f"The {which} {shown} of {counted(count, noun)}. --all shows the rest.", dim=True)

@@ -1,0 +1,198 @@
+"""The words and formulas of an explanation, in a notation that suits a terminal or LaTeX."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdp_cli.analysis.explanation import ActionSum, Explanation, StateSums
+from mdp_cli.report.numbers import format_number, format_numbers
+from mdp_cli.report.records import action_names, mixtures
+from mdp_cli.report.text import counted
+from mdp_cli.types import Floats, Index
+
+_MOST_NAMED = 6
+
+
+class Notation(NamedTuple):
+    times: str
+    gamma: str
+    rho: str
+    name: Callable[[str], str]  # users' text inside a formula
+    number: Callable[[str], str] = str
+    formula: Callable[[str], str] = str  # a formula inside a sentence
+    words: Callable[[str], str] = str  # users' text inside a sentence
+    stage: str = "{}"
+
+
+class Equation(NamedTuple):
+    action: str
+    left: str
+    terms: list[str]  # each after the first has its sign
+    total: str  # what both sides come to
+
+
+class Formulas:
+    def __init__(self, explanation: Explanation, notation: Notation) -> None:
+        self.explanation, self.notation = explanation, notation
+        self.model, self.settings = explanation.result.model, explanation.result.model.settings
+        self.averages = self.settings.criterion == "average"
+        self.amount = "cost" if self.settings.costs else "reward"
+
+    def value(self, value: float, bound: float | None = None) -> str:
+        bound = self.explanation.result.error_bound if bound is None else bound
+        return self.notation.number(format_number(value, bound))
+
+    def values(self, values: Floats) -> list[str]:
+        return list(map(self.notation.number, format_numbers(values, self.explanation.result.error_bound)))
+
+    def total(self, action: ActionSum) -> str:
+        return self.value(action.total, action.bound)
+
+    def unknown(self, state: int | np.integer[Any], later: int = 0) -> str:
+        stage = self.explanation.stage
+        mark = "" if stage is None else self.notation.stage.format(stage + later)
+        return f"{'h' if self.averages else 'v'}{mark}({self.notation.name(self.model.states[state])})"
+
+    def legend(self) -> str:
+        worth, times = "bias" if self.averages else "value", self.notation.formula(self.notation.times)
+        if self.settings.continuous:
+            side = "the gain" if self.averages else "0"
+            side = f"the discount rate {times} the value" if self.settings.discount_rate else side
+            inner = f"{self.amount} + next {worth} - this {worth}"
+            return f"Each outcome adds rate {times} ({inner}). The sum of the action taken is {side}."
+        if self.settings.criterion == "reach":
+            return f"Each outcome adds probability {times} next value."
+        discount = "" if self.settings.discount == 1 else f"discount {times} "
+        return f"Each outcome adds probability {times} ({self.amount} + {discount}next {worth})."
+
+    def heading(self, sums: StateSums) -> str:
+        stage, name = self.explanation.stage, self.notation.words(self.model.states[sums.state])
+        kind = "Terminal state" if self.model.terminal[sums.state] else "State"
+        text = f"{kind} {name}{'' if stage is None else f' at stage {stage}'}: "
+        if self.averages:
+            return f"{text}gain {self._said(sums.value)}, bias {self._said(sums.level)}"
+        return f"{text}value {self._said(sums.value)}"
+
+    def rows(self, action: ActionSum, sums: StateSums, most: int | None) -> list[tuple[str, str, str]]:
+        """(where to, product, amount) for the likeliest outcomes, the rest together, and the extras."""
+        count = len(action.next)
+        shown = count if most is None or count <= most + 1 else most
+        rows = [
+            (self.notation.words(name), self._product(action, at, sums), self.value(term, action.bound))
+            for at, (name, term) in enumerate(
+                zip(self.model.states.take(action.next[:shown]), action.terms[:shown].tolist(), strict=True)
+            )
+        ]
+        if shown < count:
+            weight = f"{self.value(action.weights[shown:].sum(), 0)} {self.notation.times} (...)"
+            rest = self.value(sum(action.terms[shown:].tolist()), action.bound)
+            rows.append((counted(count - shown, "other"), weight, rest))
+        titles = {"state": f"state {self.amount}", "action": f"action {self.amount}", "gain": "less the gain"}
+        for kind, amount in action.extras.items():
+            rows.append((titles[kind], "", self.value(amount, None if kind == "gain" else 0)))
+        return rows
+
+    def verdict(self, sums: StateSums) -> str:
+        names = [self.notation.words(action.action) for action in sums.actions]
+        if len(names) == 1:
+            return f"{names[0]} is the only action."
+        text = f"{names[0]} is best" if sums.tied == 1 else f"{_listing(names[: sums.tied])} tie"
+        if sums.margin is not None:
+            margin = self._said(sums.margin, 2 * sums.actions[0].bound)
+            text += f", ahead of {names[sums.tied]} by {margin}"
+        elif sums.tied < len(names):
+            text += f": {names[sums.tied]} leads to a worse gain"
+        taken = [name for name, action in zip(names, sums.actions, strict=True) if action.share]
+        if self.explanation.result.given is not None:
+            return f"The policy takes {_listing(taken)}. By its values, {text}."
+        if sums.tied > 1:
+            return f"{text}. The policy takes {taken[0]}."
+        return f"{text}."
+
+    def system_legend(self) -> str:
+        notation, settings, stage = self.notation, self.settings, self.explanation.stage
+        gamma, rho = notation.gamma, notation.rho
+        given = f", with {notation.formula(f'{gamma.strip()} = {settings.discount:.15g}')}"
+        if stage is not None:
+            now, later = (f"v{notation.stage.format(at)}" for at in (stage, stage + 1))
+            formula = f"{now} = r + {gamma}P {later}"
+        elif settings.discount_rate:
+            formula = f"({rho}I - Q) v = r"
+            given = f", with {notation.formula(f'{rho.strip()} = {settings.discount_rate:.15g}')}"
+        elif settings.discount < 1:
+            formula = f"(I - {gamma}P) v = r"
+        else:
+            left = "-Q" if settings.continuous else "(I - P)"
+            formula, given = f"{left} h = r - g" if self.averages else f"{left} v = r", ""
+        given += ", where Q holds the rates" if settings.continuous else ""
+        given += ", for the bias h and the gain g" if self.averages else ""
+        whose = "optimal policy" if self.explanation.result.given is None else "policy"
+        return f"The {whose}'s equations are {notation.formula(formula)}{given}."
+
+    def constants(self) -> list[str]:
+        system = self.explanation.equations
+        assert system is not None
+        return [self.value(constant, None if self.averages else 0) for constant in system.constants]
+
+    def equations(self) -> Iterator[Equation]:
+        system, times = self.explanation.equations, self.notation.times
+        assert system is not None
+        for row, (state, action) in enumerate(
+            zip(system.states, self._decisions(system.states), strict=True)
+        ):
+            entries = slice(*system.weights.indptr[row : row + 2])
+            means = [
+                self._scaled(weight, self.unknown(following, 1))
+                for following, weight in zip(
+                    system.weights.indices[entries], system.weights.data[entries], strict=True
+                )
+            ]
+            if system.discount != 1 and means:
+                discount = self.value(system.discount, 0)
+                if len(means) == 1:
+                    means[0] = f"{discount} {times} {means[0]}"
+                else:
+                    means[0], means[-1] = f"{discount} {times} ({means[0]}", f"{means[-1]})"
+            terms = [self.value(system.rewards[row], 0), *(f"+ {mean}" for mean in means)]
+            if system.gains[row]:
+                terms.insert(1, _signed(self.value(-system.gains[row])))
+            own = float(system.own[row])
+            total = self.value(own and own * system.values[state], own * self.explanation.result.error_bound)
+            yield Equation(action, self._scaled(own, self.unknown(state)), terms, total)
+
+    def _decisions(self, states: Index) -> list[str]:
+        assert self.explanation.equations is not None
+        rule = self.explanation.equations.rule
+        if not rule.is_random:
+            return [name or "terminal" for name in action_names(self.model, rule.choices[states], states)]
+        mixed = mixtures(self.model, rule, states)
+        runs = (mixed.keys[first:last] for first, last in zip(mixed.offsets, mixed.offsets[1:], strict=False))
+        return ["random" if len(names) > 1 else names[0] if names else "terminal" for names in runs]
+
+    def _scaled(self, factor: float, text: str) -> str:
+        shown = self.value(factor, 0)
+        return text if shown == "1" else f"{shown} {self.notation.times} {text}"
+
+    def _product(self, action: ActionSum, at: int, sums: StateSums) -> str:
+        settings, times = self.settings, self.notation.times
+        weight, value = self.value(action.weights[at], 0), self.value(action.values[at])
+        if settings.criterion == "reach" and not settings.continuous:
+            return f"{weight} {times} {value}"
+        later = _signed(value) if settings.discount == 1 else f"+ {settings.discount:.15g} {times} {value}"
+        if settings.continuous and np.isfinite(sums.level):
+            later += f" {_signed(self.value(-sums.level))}"
+        return f"{weight} {times} ({self.value(action.rewards[at], 0)} {later})"
+
+    def _said(self, value: float, bound: float | None = None) -> str:
+        return self.notation.formula(self.value(value, bound))
+
+
+def _signed(number: str) -> str:
+    return f"- {number[1:]}" if number.startswith("-") else f"+ {number}"
+
+
+def _listing(names: list[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        names = [*names[: _MOST_NAMED - 1], counted(len(names) - _MOST_NAMED + 1, "other")]
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -1,0 +1,107 @@
+"""An explanation as LaTeX, to include in a document that loads amsmath."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from mdp_cli.analysis.explanation import Explanation, StateSums
+from mdp_cli.report.formulas import Formulas, Notation
+from mdp_cli.report.numbers import format_numbers
+from mdp_cli.report.text import Screen
+
+_TERMS_PER_LINE = 3
+_MOST_OUTCOMES = 8
+_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    | {"[": "{[}", "*": "{*}"}  # after a line break, these would be read as its argument
+    | {
+        character: f"\\text{command}{{}}"
+        for character, command in zip(
+            "\\^~<>|", ("backslash", "asciicircum", "asciitilde", "less", "greater", "bar"), strict=True
+        )
+    }
+)
+
+
+def explanation_latex(explanation: Explanation, everything: bool = False) -> Iterator[str]:
+    notation = Notation(
+        times=r"\times",
+        gamma=r"\gamma ",
+        rho=r"\rho ",
+        name=lambda text: rf"\text{{{_escaped(text)}}}",
+        number=_number,
+        formula="${}$".format,
+        words=_escaped,
+        stage="_{{{}}}",
+    )
+    formulas = Formulas(explanation, notation)
+    yield r"% Needs \usepackage{amsmath}"
+    if explanation.states:
+        yield formulas.legend()
+    for sums in explanation.states:
+        yield from _state(formulas, sums, None if everything else _MOST_OUTCOMES)
+    if explanation.equations is not None:
+        yield from ("", formulas.system_legend())
+        yield from _matrices(formulas) if explanation.shows_matrix else _equations(formulas)
+
+
+def _state(formulas: Formulas, sums: StateSums, most_outcomes: int | None) -> Iterator[str]:
+    yield from ("", rf"\paragraph{{{formulas.heading(sums)}}}")
+    lines = []
+    for action in sums.actions:
+        rows = formulas.rows(action, sums, most_outcomes)
+        terms = [amount if not product or "..." in product else product for _, product, amount in rows] or [
+            "0"
+        ]
+        terms[1:] = [term if term.startswith("-") else f"+ {term}" for term in terms[1:]]
+        lines += _broken(f"q({formulas.notation.name(action.action)})", terms, formulas.total(action), 2)
+    if lines:
+        yield from _environment("align*", lines)
+        yield formulas.verdict(sums)
+
+
+def _equations(formulas: Formulas) -> Iterator[str]:
+    lines = []
+    for equation in formulas.equations():
+        broken = _broken(equation.left, equation.terms, equation.total, _TERMS_PER_LINE)
+        lines += [f"{broken[0]} && {formulas.notation.name(equation.action)}", *broken[1:]]
+    return _environment("align*", lines)
+
+
+def _broken(left: str, terms: list[str], total: str, per_line: int) -> list[str]:
+    pieces = [" ".join(terms[first : first + per_line]) for first in range(0, len(terms), per_line)]
+    lines = [f"{left} &= {pieces[0]}", *(rf"&\quad {piece}" for piece in pieces[1:])]
+    return lines if terms == [total] else [*lines[:-1], f"{lines[-1]} = {total}"]
+
+
+def _matrices(formulas: Formulas) -> Iterator[str]:
+    system, matrix = formulas.explanation.equations, formulas.explanation.matrix
+    assert system is not None and matrix is not None
+
+    def block(rows: Iterable[str]) -> list[str]:
+        return list(_environment("bmatrix", list(rows)))
+
+    square = block(" & ".join(map(_number, format_numbers(row))) for row in matrix)
+    unknowns, constants = block(map(formulas.unknown, system.states)), block(formulas.constants())
+    if len(matrix) > 10:
+        yield rf"\setcounter{{MaxMatrixCols}}{{{len(matrix)}}}"
+    if formulas.explanation.stage is None:
+        yield from (r"\[", *square, *unknowns, "=", *constants, r"\]")
+    else:
+        following = block(formulas.values(system.next_values))
+        yield from (r"\[", *unknowns, "=", *constants, f"+ {system.discount:g}", *square, *following, r"\]")
+    yield from ("The solution:", r"\[", *unknowns, "=", *block(formulas.values(system.values)), r"\]")
+
+
+def _environment(name: str, lines: list[str]) -> Iterator[str]:
+    yield rf"\begin{{{name}}}"
+    yield from (rf"  {line} \\" for line in lines[:-1])
+    yield f"  {lines[-1]}"
+    yield rf"\end{{{name}}}"
+
+
+def _escaped(text: str) -> str:
+    return Screen().safe(text).translate(_ESCAPES)
+
+
+def _number(text: str) -> str:
+    return re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", text).replace("inf", r"\infty")

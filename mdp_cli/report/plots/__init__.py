@@ -1,0 +1,46 @@
+"""Pictures of results, episodes, long-run behaviour and sweeps."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.files import atomic_write
+from mdp_cli.progress import Notice, tell
+from mdp_cli.report.plots.canvas import STYLE
+from mdp_cli.report.plots.results import result_figure
+from mdp_cli.result import Result
+from mdp_cli.types import Index
+
+# With no date in the file, the same input gives the same bytes.
+_METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+def plot(subject: Any, path: str | Path | None = None, states: Index | None = None) -> Figure:
+    """Draws what `solve`, `evaluate`, `simulate`, `analyze` or `sweep` returned, and saves it to `path`.
+
+    `states`, as from `model.select`, narrows the picture of a result or an analysis.
+    """
+    kind = "png" if path is None else Path(path).suffix.lower().lstrip(".")
+    if kind not in _METADATA:
+        raise InputError("a picture's name ends in .png, .svg or .pdf", Location(str(path)))
+    with style.context(["default", STYLE]), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        figure = _figure(subject, states)
+        if path is not None:
+            with atomic_write(path) as file:
+                figure.savefig(file, format=kind, metadata=_METADATA[kind])
+    if kind != "svg" and any("missing from" in str(warning.message) for warning in caught):
+        tell(Notice("The picture's font lacks some characters of the names. An .svg file shows them."))
+    return figure
+
+
+def _figure(subject: Any, states: Index | None) -> Figure:
+    if isinstance(subject, Result):
+        return result_figure(subject, states)
+    from mdp_cli.report.plots.analyses import analysis_figure
+
+    return analysis_figure(subject, states)

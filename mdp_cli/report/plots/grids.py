@@ -1,0 +1,160 @@
+"""A grid, the same way up as its map."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import MaxNLocator
+
+from mdp_cli.model import GridLayout, Model
+from mdp_cli.report.plots.canvas import RED, heat_map, ink, key, kind_map, label, write_cells
+from mdp_cli.report.view import Decision
+from mdp_cli.types import Floats, Index
+
+_MOST_WRITTEN, _MOST_ARROWED, _MOST_RINGED = 20, 60, 100
+_WALL = "black"
+
+
+class GridPicture:
+    def __init__(self, model: Model, grid: GridLayout) -> None:
+        self.model, self.grid = model, grid
+        rows, columns = grid.cells.shape
+        self.side = max(rows, columns)
+        self.is_written, self.has_arrows = self.side <= _MOST_WRITTEN, self.side <= _MOST_ARROWED
+        longest = 14 if self.is_written else 9 if self.has_arrows else 5
+        self.cell = min(1.3, max(0.7 if self.is_written else 0, 8 / self.side), longest / self.side)  # inches
+        self.size = max(columns * self.cell + 1.7, 5), max(rows * self.cell + 0.9, 2.4)
+        self.places = np.argwhere(grid.cells >= 0)[np.argsort(grid.cells[grid.cells >= 0])]
+        self._colours: Any = None
+        self._key: list[Any] = []
+
+    def draw_numbers(self, axes: Axes, numbers: Floats, title: str, bound: float | None) -> None:
+        """A heat map with walls, terminal cells and symbols. With a `bound`, each cell shows its number."""
+        table = np.append(numbers, np.nan)[self.grid.cells]
+        self._colours, self._key = heat_map(axes, table, title, _WALL, origin="upper", aspect="equal")
+        self._frame(axes)
+        if np.any(self.grid.cells < 0):
+            self._key.append(Patch(color=_WALL, label="wall"))
+        if self.is_written:
+            if bound is not None:
+                write_cells(axes, table, self._colours, bound, 0.62 * self.cell)
+            self._write_symbols(axes)
+        self._mark_terminals(axes)
+        self._show_key(axes)
+
+    def draw_arrows(self, axes: Axes, codes: Index, decisions: list[Decision]) -> None:
+        """Every tied move has an arrow, and every move of a random policy one in proportion."""
+        arrows, stays = [], []
+        for place, code in zip(self.places.tolist(), codes.tolist(), strict=True):
+            actions, weights = decisions[code]
+            for action, weight in zip(actions, weights or [1.0] * len(actions), strict=False):
+                step = self.grid.moves[action.name]
+                reach = 0.5 + 0.5 * weight / max(weights or [1])
+                arrows.append((*place, *step, reach, len(actions))) if any(step) else stays.append(place)
+        if stays:
+            rows, columns = np.transpose(stays)
+            at = 0.25 * self.is_written
+            inks = [ink(colour) for colour in self._colours[rows, columns]]
+            axes.scatter(columns + at / 2, rows + at, (9 * self.cell) ** 2, inks)
+        if not arrows:
+            return
+        rows, columns, down, right, reach, together = np.transpose(arrows)
+        if self.is_written:  # at the edges, clear of the number
+            begin, length = np.where(right == 0, 0.17, 0.3), np.where(right == 0, 0.27, 0.17) * reach
+        else:
+            begin, length = np.where(together > 1, 0, -0.36), np.where(together > 1, 0.46, 0.72) * reach
+        axes.quiver(
+            *(columns + begin * right, rows + begin * down, length * right, length * down),
+            color=[ink(colour) for colour in self._colours[rows.astype(int), columns.astype(int)]],
+            **{"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x", "minshaft": 1},
+            **{
+                "width": 0.03 if self.is_written else 0.08,
+                "headwidth": 4.5,
+                "headlength": 4,
+                "headaxislength": 4,
+            },
+        )
+
+    def draw_kinds(self, axes: Axes, codes: Index, names: list[str]) -> None:
+        kind_map(axes, np.append(codes, -1)[self.grid.cells], names, _WALL, origin="upper", aspect="equal")
+        self._frame(axes)
+
+    def draw_path(self, axes: Axes, states: Index) -> None:
+        """Each distinct move once, a little to its own right so that a way back shows beside the way out."""
+        count = len(self.places)
+        moves = np.unique(states[:-1].astype(np.int64) * count + states[1:])
+        tails, heads = (self.places[ends][:, ::-1].astype(float) for ends in np.divmod(moves, count))
+        moved = np.any(tails != heads, axis=1)
+        tails, steps = tails[moved], (heads - tails)[moved]
+        ahead = steps / np.hypot(*steps.T)[:, None]
+        tails += 0.1 * ahead[:, ::-1] * (-1, 1) + 0.15 * ahead
+        if len(steps) and self.has_arrows:
+            style: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x"}
+            style |= {
+                "color": "white",
+                "edgecolor": "black",
+                "linewidth": 0.6,
+                "headlength": 4,
+                "headaxislength": 4,
+            }
+            axes.quiver(*tails.T, *(steps - 0.3 * ahead).T, width=0.06 if self.is_written else 0.12, **style)
+        elif len(steps):
+            ends = np.stack([tails, tails + steps, np.full_like(tails, np.nan)], axis=1).reshape(-1, 2)
+            self._key += axes.plot(*ends.T, color="white", linewidth=1.3)[:0]
+        for state, marker, name in ((states[0], "o", "start"), (states[-1], "X", "end")):
+            marks: dict[str, Any] = {
+                "color": RED,
+                "markeredgecolor": "white",
+                "markersize": 11,
+                "clip_on": False,
+            }
+            self._key += axes.plot(*self.places[state][::-1], marker, label=name, **marks)
+        self._show_key(axes)
+
+    def _frame(self, axes: Axes) -> None:
+        for axis, name, count in zip(
+            (axes.yaxis, axes.xaxis), ("row", "column"), self.grid.cells.shape, strict=True
+        ):
+            room = count + 1 if self.is_written else max(1, int(count * self.cell * 1.5))
+            axis.set_major_locator(MaxNLocator(room, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+            axis.set_label_text(name)
+        if self.is_written:
+            rows, columns = self.grid.cells.shape
+            axes.hlines(np.arange(rows - 1) + 0.5, -0.5, columns - 0.5, "white", linewidth=0.8)
+            axes.vlines(np.arange(columns - 1) + 0.5, -0.5, rows - 0.5, "white", linewidth=0.8)
+        axes.autoscale(False)
+
+    def _write_symbols(self, axes: Axes) -> None:
+        for row, column in self.places.tolist():
+            if (symbol := self.grid.symbols[row][column]) != ".":
+                style: dict[str, Any] = {
+                    "size": 6 + 4 * self.cell,
+                    "weight": "bold",
+                    "va": "top",
+                    "in_layout": False,
+                }
+                axes.text(
+                    column - 0.4, row - 0.39, label(symbol, 4), color=ink(self._colours[row, column]), **style
+                )
+
+    def _mark_terminals(self, axes: Axes) -> None:
+        ends = self.places[self.model.terminal]
+        if len(ends) and self.has_arrows:
+            boxes = [Rectangle((column - 0.44, row - 0.44), 0.88, 0.88) for row, column in ends]
+            inks = [ink(colour) for colour in self._colours[ends[:, 0], ends[:, 1]]]
+            axes.add_collection(
+                PatchCollection(boxes, facecolor="none", edgecolor=inks, linewidth=0.7 + self.cell)
+            )
+            self._key.append(
+                Line2D([], [], marker="s", ls="", mfc="none", color="black", ms=9, label="terminal")
+            )
+        elif 0 < len(ends) <= _MOST_RINGED:
+            self._key += axes.plot(
+                ends[:, 1], ends[:, 0], "s", mfc="none", color=RED, mew=1.5, label="terminal"
+            )
+
+    def _show_key(self, axes: Axes) -> None:
+        key(axes, self._key, [handle.get_label() for handle in self._key])

@@ -1,0 +1,128 @@
+"""The picture of a result: values, the policy, and the convergence if it was traced."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mdp_cli.model import NO_ACTION, Model
+from mdp_cli.policy import Policy
+from mdp_cli.report.plots import canvas
+from mdp_cli.report.plots.grids import GridPicture
+from mdp_cli.report.plots.layouts import Layout, Panel
+from mdp_cli.report.summary import summary_parts
+from mdp_cli.report.text import Screen
+from mdp_cli.report.view import View, spread
+from mdp_cli.result import Result
+from mdp_cli.types import Index
+
+_TRACE_HEIGHT = 2.8
+_MOST_QUANTITIES = 2
+
+
+def result_figure(result: Result, states: Index | None) -> Figure:
+    model, view = result.model, View(result, Screen(), states)
+    panels = _value_panels(result, view.states)
+    if model.grid is not None and states is None:
+        picture = GridPicture(model, model.grid)
+        width, height = picture.size
+        figure, body = _framed(result, width * (1 if picture.has_arrows else 2), height)
+        axes = body.subplots(1, 1 if picture.has_arrows else 2, squeeze=False)[0]
+        picture.draw_numbers(axes[0], panels[0].numbers, panels[0].title, panels[0].bound)
+        if picture.has_arrows:
+            picture.draw_arrows(axes[0], *view.decisions(view.states))
+        else:
+            actions = action_panels(model, _likeliest(result.rule), view.states)[0]
+            picture.draw_kinds(axes[1], actions.numbers, actions.kinds or [])
+        return figure
+
+    layout = Layout(model, view.states)
+    if layout.is_bars:
+        figure, body = _framed(result, *layout.size(1))
+        codes, decisions = view.decisions(view.states)
+        remarks = [str(decision) if decision.actions else "(terminal)" for decision in decisions]
+        layout.draw_bars(body.subplots(), panels[0], spread(remarks, codes))
+        return figure
+    panels += action_panels(model, _likeliest(result.rule)[view.states], view.states)
+    figure, body = _framed(result, *layout.size(len(panels)))
+    layout.draw(body, panels)
+    return figure
+
+
+def value_title(model: Model) -> str:
+    titles = {"reach": "probability", "average": "gain"}
+    return titles.get(model.settings.criterion, "cost" if model.settings.costs else "value")
+
+
+def action_panels(model: Model, choices: Index, states: Index) -> list[Panel]:
+    """Which action is taken, unless it is always the same one, and each quantity that it chooses."""
+    actions = model.actions_of(choices, states)
+    taken = np.flatnonzero(np.bincount(actions - NO_ACTION)[1:])
+    codes = np.where(actions == NO_ACTION, -1, np.searchsorted(taken, actions))
+    columns = model.actions.columns(taken)
+    quantities = [
+        Panel(name, np.append(values, np.nan)[codes])
+        for name, values in columns.items()
+        if values.dtype.kind in "iufb" and not np.isnan(values).all()
+    ]
+    names = model.actions.take(taken)
+    if len(quantities) > _MOST_QUANTITIES or any(values.dtype.kind in "OU" for values in columns.values()):
+        quantities = []
+    stems = [name.partition("(")[0] for name in names] if quantities else names
+    kinds = {stem: place for place, stem in enumerate(dict.fromkeys(stems))}
+    if quantities and len(kinds) == 1:
+        return [panel._replace(title=f"{stems[0]}: {panel.title}") for panel in quantities]
+    return [Panel("action", np.array([*map(kinds.__getitem__, stems), -1])[codes], list(kinds)), *quantities]
+
+
+def _value_panels(result: Result, states: Index) -> list[Panel]:
+    """Under `average`, a gain that is the same everywhere says less than the bias."""
+    values = Panel(value_title(result.model), result.values[states], bound=result.error_bound)
+    if result.bias is None:
+        return [values]
+    bias = Panel("bias", result.bias[states], bound=result.error_bound)
+    if np.ptp(values.numbers) > 2 * result.error_bound:
+        return [values, bias]
+    return [bias._replace(title=f"bias (gain {values.numbers[0]:.4g})")]
+
+
+def _likeliest(rule: Policy) -> Index:
+    if rule.offsets is None or rule.weights is None:
+        return rule.choices
+    state = np.repeat(np.arange(len(rule.offsets) - 1), np.diff(rule.offsets))
+    return rule.choices[np.lexsort((-rule.weights, state))[rule.offsets[:-1]]]
+
+
+def _framed(result: Result, width: float, height: float) -> tuple[Figure, Any]:
+    """A figure with its title and any trace, and the part of it that is left to draw in."""
+    remarks = [summary_parts(result)[1]]
+    remarks += ["first decision"] if result.model.settings.horizon else []
+    remarks += ["random policy"] if result.rule.is_random else []
+    remarks += [] if result.converged else ["NOT CONVERGED"]
+    title = result.model.name or "", "; ".join(remarks)
+    if not result.trace:
+        figure = canvas.new_figure(width, height, *title)
+        return figure, figure
+    figure = canvas.new_figure(max(width, 6), height + _TRACE_HEIGHT, *title)
+    body, below = np.ravel(figure.subfigures(2, height_ratios=(height, _TRACE_HEIGHT)))
+    _draw_trace(below.subplots(), result)
+    return figure, body
+
+
+def _draw_trace(axes: Axes, result: Result) -> None:
+    numbers, methods, changes, bounds, *_ = zip(*result.trace or (), strict=True)
+    lines = [
+        canvas.curve(axes, np.array(numbers), np.where(np.array(sizes) > 0, sizes, np.nan), colour, ls=dashes)
+        for sizes, colour, dashes in ((bounds, canvas.BLUE, "-"), (changes, canvas.ORANGE, "--"))
+    ]
+    names = ["error bound", "largest change"]
+    if 0 < result.tolerance < np.inf:
+        lines.append(axes.axhline(result.tolerance, color="0.3", linestyle=":"))
+        names.append("tolerance")
+    switches = [numbers[at] - 0.5 for at in range(1, len(numbers)) if methods[at] != methods[at - 1]]
+    if switches:
+        lines.append(axes.vlines(switches, 0, 1, "0.6", linewidth=0.8, transform=axes.get_xaxis_transform()))
+        names.append("new method")
+    axes.set(yscale="log", xlabel="iteration")
+    canvas.key(axes, lines, names)

@@ -1,0 +1,191 @@
+"""Episodes as text and as data."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.analysis.episodes import Ending
+from mdp_cli.analysis.simulation import CONFIDENCE, Simulation
+from mdp_cli.report.course import MOST_ROWS, course_lines, course_record, largest, rest_line
+from mdp_cli.report.grids import arrow
+from mdp_cli.report.numbers import format_number, format_numbers
+from mdp_cli.report.records import action_names
+from mdp_cli.report.text import Screen, counted, width_of
+from mdp_cli.report.writers import Batch, ByName, batches
+from mdp_cli.types import Index
+
+_KINDS = np.array([ending.name.lower() for ending in Ending])
+_MOST_MAP_ROWS = 60
+
+
+def simulation_record(simulation: Simulation, file: Path | None = None) -> dict[str, Any]:
+    model = simulation.result.model
+    counts = _ended_in(simulation)
+    ends = np.flatnonzero(counts)
+    record = course_record(simulation.result, simulation.start, file) | {
+        "episodes": len(simulation.returns),
+        "seed": simulation.seed,
+        "step_limit": simulation.step_limit,
+        "exact": simulation.exact,
+        "mean": simulation.mean,
+        "std": simulation.std,
+        "confidence": CONFIDENCE,
+        "interval": simulation.interval and list(simulation.interval),
+        "quantiles": {f"{share:g}": value for share, value in simulation.quantiles.items()},
+        "mean_steps": simulation.steps.mean(),
+        **({"mean_time": simulation.times.mean()} if model.settings.continuous else {}),
+        "cut_short": simulation.cut_short,
+        "endings": dict(
+            zip(_KINDS.tolist(), np.bincount(simulation.endings, minlength=len(Ending)), strict=True)
+        ),
+        "ended_in": ByName(model.states, ends, counts[ends]),
+    }
+    if simulation.path is not None:
+        record["path"] = (
+            dict(zip(batch, row, strict=True))
+            for batch in simulation_rows(simulation)
+            for row in zip(*batch.values(), strict=True)
+        )
+    return record
+
+
+def simulation_rows(simulation: Simulation) -> Iterator[Batch]:
+    """A row per episode, or per step of a lone one."""
+    model = simulation.result.model
+    if simulation.path is not None:
+        for part in list(batches(np.arange(len(simulation.path.states)))) or [np.arange(0)]:
+            yield _step_columns(simulation, part)
+        return
+    for part in batches(np.arange(len(simulation.returns))):
+        yield {
+            "episode": part,
+            "return": simulation.returns[part],
+            "steps": simulation.steps[part],
+            **({"time": simulation.times[part]} if model.settings.continuous else {}),
+            "ending": _KINDS[simulation.endings[part]].tolist(),
+            "state": model.states.take(simulation.last_states[part]),
+        }
+
+
+def _step_columns(simulation: Simulation, steps: Index) -> dict[str, Any]:
+    model, path = simulation.result.model, simulation.path
+    assert path is not None
+    return {
+        "step": steps,
+        "state": model.states.take(path.states[steps]),
+        "action": action_names(model, path.choices[steps], path.states[steps]),
+        **({"time": path.times[steps]} if model.settings.continuous else {}),
+        "next": model.states.take(path.next[steps]),
+        "cost" if model.settings.costs else "reward": path.rewards[steps],
+        "sum": path.sums[steps],
+    }
+
+
+def simulation_lines(simulation: Simulation, screen: Screen, everything: bool = False) -> Iterator[str]:
+    counts = f"{counted(len(simulation.returns), 'episode')}, seed {simulation.seed}"
+    yield from course_lines(simulation.result, simulation.start, screen, counts)
+    yield ""
+    yield from (_spread_lines if simulation.path is None else _episode_lines)(simulation, screen, everything)
+
+
+def _episode_lines(simulation: Simulation, screen: Screen, everything: bool) -> Iterator[str]:
+    result, steps = simulation.result, int(simulation.steps[0])
+    if result.model.grid is not None and (lines := list(_map_lines(simulation, screen, everything))):
+        yield from (*lines, "")
+    shown = np.arange(len(simulation.visited) - 1)[: None if everything else MOST_ROWS]
+    if len(shown):
+        columns = _step_columns(simulation, shown)
+        if result.model.settings.criterion == "reach":
+            columns = dict(list(columns.items())[:-2])
+        numeric = {
+            title: format_numbers(cells) for title, cells in columns.items() if not isinstance(cells, list)
+        }
+        yield from screen.table(columns | numeric, numeric)
+        yield from rest_line(len(shown), steps, "first", "step", screen)
+        yield ""
+    last = result.model.states[simulation.last_states[0]]
+    ending = _ending(simulation, Ending(simulation.endings[0]), last)
+    yield from screen.wrap(f"After {counted(steps, 'step')}: {ending}.")
+    exact = "" if simulation.exact is None else f" (expected: {_exact(simulation)})"
+    yield f"Return: {screen.style(format_number(simulation.mean), bold=True)}{exact}"
+
+
+def _map_lines(simulation: Simulation, screen: Screen, everything: bool) -> Iterator[str]:
+    """The map, with the last action taken in each cell on the path, and the final cell in brackets."""
+    model, path = simulation.result.model, simulation.path
+    assert model.grid is not None and path is not None
+    cells = model.grid.cells
+    if not everything and (len(cells) > _MOST_MAP_ROWS or 3 * cells.shape[1] > screen.width):
+        return
+    taken = dict(zip(path.states.tolist(), action_names(model, path.choices, path.states), strict=True))
+    symbols = [list(map(screen.safe, row)) for row in model.grid.symbols]
+    width = max(width_of(symbol) for row in symbols for symbol in row)
+    for states, row in zip(cells.tolist(), symbols, strict=True):
+        texts = []
+        for state, symbol in zip(states, row, strict=True):
+            mark = arrow(screen, model.grid.moves[str(taken[state])]) if state in taken else symbol
+            is_last = state == simulation.last_states[0]
+            text = (f"[{symbol}]" if is_last else f" {mark} ").ljust(width + 2)
+            texts.append(screen.style(text, fg="cyan", bold=True) if is_last or state in taken else text)
+        yield "".join(texts).rstrip()
+
+
+def _spread_lines(simulation: Simulation, screen: Screen, everything: bool) -> Iterator[str]:
+    model, count = simulation.result.model, len(simulation.returns)
+    mean = "undefined" if np.isnan(simulation.mean) else format_number(simulation.mean)
+    line = f"Mean return: {screen.style(mean, bold=True)}"
+    if simulation.interval is not None:
+        line += " ({:.0%} confidence interval {} to {})".format(
+            CONFIDENCE, *format_numbers(simulation.interval)
+        )
+    yield line
+    if simulation.exact is not None:
+        yield f"Exact value: {_exact(simulation)}"
+    if simulation.std is not None:
+        yield f"Standard deviation: {format_number(simulation.std)}"
+    time = f", mean time: {format_number(simulation.times.mean())}" if model.settings.continuous else ""
+    yield from (f"Mean steps: {format_number(simulation.steps.mean())}{time}", "")
+    if model.settings.criterion != "reach":
+        titles = {0: "least", 0.5: "median", 1: "most"}
+        quantiles = {titles.get(q, f"{q:.0%}"): [format_number(v)] for q, v in simulation.quantiles.items()}
+        yield from (*screen.table(quantiles, numeric=quantiles), "")
+
+    ended_in = _ended_in(simulation)
+    ends = np.flatnonzero(ended_in)
+    shown = largest(ended_in.astype(float), ends, everything)
+    rows = [
+        (
+            _ending(simulation, Ending.TERMINAL if model.terminal[state] else Ending.STUCK, name),
+            ended_in[state],
+        )
+        for state, name in zip(shown, model.states.take(shown), strict=True)
+    ]
+    for ending in (Ending.HORIZON, Ending.FADED, Ending.CUT):
+        if number := np.count_nonzero(simulation.endings == ending):
+            rows.append((_ending(simulation, ending), number))
+    numbers = {"episodes": [f"{n:,}" for _, n in rows], "share": [f"{n / count:.1%}" for _, n in rows]}
+    yield from screen.table({"ending": [text for text, _ in rows], **numbers}, numbers)
+    yield from rest_line(len(shown), len(ends), "likeliest", "last state", screen)
+
+
+def _ended_in(simulation: Simulation) -> Index:
+    """How many episodes came to rest in each state."""
+    at_rest = simulation.last_states[simulation.endings <= Ending.STUCK]
+    return np.bincount(at_rest, minlength=len(simulation.start))
+
+
+def _ending(simulation: Simulation, ending: Ending, state: str = "") -> str:
+    return {
+        Ending.TERMINAL: f"ended in {state}",
+        Ending.STUCK: f"stuck in {state}",
+        Ending.HORIZON: "reached the horizon",
+        Ending.FADED: "stopped, as the discount fell below 1e-6",
+        Ending.CUT: f"cut short at {counted(simulation.step_limit, 'step')}",
+    }[ending]
+
+
+def _exact(simulation: Simulation) -> str:
+    assert simulation.exact is not None
+    return format_number(simulation.exact, simulation.result.error_bound)

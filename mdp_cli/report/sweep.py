@@ -1,0 +1,171 @@
+"""A sweep as text and as data."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.analysis.sweeping import Point, Sweep
+from mdp_cli.report.course import rest_line
+from mdp_cli.report.numbers import format_bound, format_number
+from mdp_cli.report.records import model_record
+from mdp_cli.report.summary import describe_criterion, flowed
+from mdp_cli.report.text import Screen, counted
+from mdp_cli.report.writers import Batch
+
+_MOST_POINTS, _MOST_STATES, _MOST_CHANGES, _CHANGES_PER_POINT = 100, 6, 30, 3
+_COLUMNS = ("state", "value", "action", "changed", "error_bound", "converged", "iterations")
+
+
+def sweep_record(sweep: Sweep, file: Path | None = None) -> dict[str, Any]:
+    record = {key: value for key, value in model_record(sweep.model, file).items() if key not in sweep.varied}
+    record["parameters"] = {k: v for k, v in record["parameters"].items() if k not in sweep.varied}
+    del record["options"]
+    return record | {
+        "vary": sweep.varied,
+        "converged": all(point.converged for point in sweep.points),
+        "error_bound": max(point.error_bound for point in sweep.points),
+        "points": (_point_record(sweep, point) for point in sweep.points),
+    }
+
+
+def _point_record(sweep: Sweep, point: Point) -> dict[str, Any]:
+    changes = {state: {"from": old, "to": new} for state, old, new in _changes(sweep, point)}
+    return {
+        "settings": point.settings,
+        "start_value": point.start_value,
+        "values": point.values,
+        "policy": point.actions,
+        "error_bound": point.error_bound,
+        "converged": point.converged,
+        "iterations": point.iterations,
+        "compared_with": point.changes and point.changes.since,
+        "changes": point.changes and changes,
+    }
+
+
+def sweep_rows(sweep: Sweep) -> Iterator[Batch]:
+    """A row per point, or per point and state asked for."""
+    titles = [f"parameter.{name}" if name in _COLUMNS else name for name in sweep.varied]
+    rows = []
+    for point in sweep.points:
+        changed = point.changes and len(point.changes.states)
+        values: dict[Any, Any] = point.values or {next(iter(point.actions), None): point.start_value}
+        for state, value in values.items():
+            found = (state, value, point.actions.get(state), changed, point.error_bound, point.converged)
+            rows.append((*point.settings.values(), *found, point.iterations))
+    yield dict(zip([*titles, *_COLUMNS], map(list, zip(*rows, strict=True)), strict=True))
+
+
+def sweep_lines(sweep: Sweep, screen: Screen, everything: bool = False) -> Iterator[str]:
+    yield from flowed(_summary(sweep), screen)
+    yield ""
+    if len(sweep.varied) == 2 and len(sweep.watched) <= 1:
+        yield from _grid_lines(sweep, screen)
+    else:
+        yield from _point_lines(sweep, screen, everything)
+    if sweep.evaluates and (best := sweep.best) is not None:
+        yield from ("", screen.safe(f"Best: {place_of(best)}, worth {_number(best, best.value)}"))
+    elif not sweep.evaluates and len(sweep.points) > 1:
+        yield ""
+        yield from _change_lines(sweep, screen, everything)
+
+
+def place_of(point: Point) -> str:
+    return ", ".join(f"{name}={value:.12g}" for name, value in point.settings.items())
+
+
+def subject_of(sweep: Sweep) -> str:
+    return f"value of {sweep.watched[0]}" if sweep.watched else "value at the start"
+
+
+def _summary(sweep: Sweep) -> list[str]:
+    model = sweep.model
+    varied = tuple(name.replace("_", " ") + " " for name in sweep.varied)
+    criterion = ", ".join(
+        part for part in describe_criterion(model).split(", ") if not part.startswith(varied)
+    )
+    if sweep.evaluates:
+        criterion = criterion.replace(model.settings.objective, "the policy's", 1)
+    bound = format_bound(max(point.error_bound for point in sweep.points))
+    proved = "" if all(point.converged for point in sweep.points) else ", NOT CONVERGED"
+    title = f"{' '.join(model.name.split())}: " if model.name else ""
+    return [f"{title}{counted(len(sweep.points), 'point')}", criterion, f"error bound {bound}{proved}"]
+
+
+def _point_lines(sweep: Sweep, screen: Screen, everything: bool) -> Iterator[str]:
+    points = sweep.points[: None if everything else _MOST_POINTS]
+    states = sweep.watched[: None if everything else _MOST_STATES]
+    margin = [
+        screen.column(name, [f"{p.settings[name]:.12g}" for p in points], True) for name in sweep.varied
+    ]
+    columns = []
+    for state in states or [None]:
+        values = [_number(p, p.start_value if state is None else p.values.get(state)) for p in points]
+        columns.append(screen.column(subject_of(sweep) if state is None else state, values, True))
+        actions = [
+            next(iter(p.actions.values()), "") if state is None else p.actions.get(state) for p in points
+        ]
+        if any(actions):
+            columns.append(screen.column("action", [action or "" for action in actions]))
+    if any(point.changes for point in points):
+        changed = [f"{len(point.changes.states):,}" if point.changes else "" for point in points]
+        columns.append(screen.column("states changed", changed, True))
+    yield from screen.panels(margin, columns)
+    yield from rest_line(len(points), len(sweep.points), "first", "point", screen)
+    yield from rest_line(len(states), len(sweep.watched), "first", "state", screen)
+
+
+def _grid_lines(sweep: Sweep, screen: Screen) -> Iterator[str]:
+    (down, rows), (across, columns) = sweep.varied.items()
+    cells = np.full(len(rows) * len(columns), "", object)
+    cells[: len(sweep.points)] = [_number(point, point.value) for point in sweep.points]
+    yield from screen.wrap(f"The {subject_of(sweep)}, by {down} (down) and {across} (across):")
+    margin = screen.column(down, [f"{value:.12g}" for value in rows], True)
+    by_column = zip(columns, cells.reshape(sweep.shape).T.tolist(), strict=True)
+    yield from screen.panels(
+        [margin], (screen.column(f"{top:.12g}", texts, True) for top, texts in by_column)
+    )
+
+
+def _change_lines(sweep: Sweep, screen: Screen, everything: bool) -> Iterator[str]:
+    changed = [point for point in sweep.points if point.changes and len(point.changes.states)]
+    if not changed:
+        yield "No state changes its action."
+        return
+    rows, arrow = [], screen.symbol("→", "->")
+    for point in changed[: None if everything else _MOST_CHANGES]:
+        assert point.changes is not None
+        before = sweep.points[point.changes.since].settings
+        step = ", ".join(
+            f"{name} {value:.12g}"
+            if before[name] == value
+            else f"{name} {before[name]:.12g} {arrow} {value:.12g}"
+            for name, value in point.settings.items()
+        )
+        count = len(point.changes.states)
+        listed = list(_changes(sweep, point, None if everything or count == 4 else _CHANGES_PER_POINT))
+        if len(listed) < count:
+            listed.append((f"and {count - len(listed):,} more", "", ""))
+        rows += [("" if at else step, *change) for at, change in enumerate(listed)]
+    yield from screen.table(
+        dict(zip(("change", "state", "from", "to"), zip(*rows, strict=True), strict=True))
+    )
+    yield from rest_line(
+        len(changed if everything else changed[:_MOST_CHANGES]), len(changed), "first", "change", screen
+    )
+
+
+def _changes(sweep: Sweep, point: Point, most: int | None = None) -> Iterator[tuple[str, str, str]]:
+    if (changes := point.changes) is not None:
+        yield from zip(
+            point.state_names.take(changes.states[:most]),
+            sweep.points[changes.since].action_names.take(changes.before[:most]),
+            point.action_names.take(changes.after[:most]),
+            strict=True,
+        )
+
+
+def _number(point: Point, value: float | None) -> str:
+    return "" if value is None or np.isnan(value) else format_number(value, point.error_bound)
