@@ -11,6 +11,7 @@ from mdp_cli.cli.messages import note
 from mdp_cli.cli.options import FILE, examples, model_options
 from mdp_cli.errors import InputError
 from mdp_cli.files import refuse_overwrite
+from mdp_cli.formats.foreign import format_by_name
 from mdp_cli.settings import Options
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ def command(source: str, output: str, format_name: str | None, options: Options)
 def _read(source: str, options: Options) -> tuple["Model", frozenset[str]]:
     """The model, and the settings that neither it nor the options state."""
     unstated: set[str] = set()
+    if options.objective is None and format_by_name(source) in ("drn", "prism"):  # known without reading it
+        unstated, options = {"objective"}, replace(options, objective=_STAND_INS["objective"])
     while True:
         try:
             return read_model(source, options), frozenset(unstated)

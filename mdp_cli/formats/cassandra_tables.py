@@ -130,13 +130,13 @@ class Transitions:
             first, last = (action, action + 1) if isinstance(action, int) else (0, self.action_count)
             indptr = self.matrix.indptr[state * self.action_count :]
             at = np.arange(indptr[first], indptr[last])
-            return at if following is EVERY else at[self.matrix.indices[at] == following]  # type: ignore[no-any-return]
+            return at if following is EVERY else at[self.matrix.indices[at] == following]
         if isinstance(following, int):
             order, bounds = self._by_next
             at = order[bounds[following] : bounds[following + 1]]
         else:
             at = np.arange(self.matrix.nnz)
-        return at if action is EVERY else at[self.action[at] == action]  # type: ignore[no-any-return]
+        return at if action is EVERY else at[self.action[at] == action]
 
 
 def apply_rewards(

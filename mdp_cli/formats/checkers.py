@@ -12,7 +12,7 @@ from mdp_cli.formats.cells import first_seen
 from mdp_cli.formats.draft import Draft
 from mdp_cli.model import NO_ACTION
 from mdp_cli.names import Columns, ListedNames, NumberedNames
-from mdp_cli.settings import Declared, Options, resolve_settings
+from mdp_cli.settings import Declared, Options, Settings, resolve_settings
 from mdp_cli.types import Index, Mask
 
 MAX_LABEL_CELLS = 2**30  # labels times states
@@ -94,6 +94,13 @@ def name_choices(owners: Index, codes: Index, names: list[str]) -> tuple[Index, 
     return name_choices(owners, np.array([numbers[name] for name in marked])[codes], list(numbers))
 
 
+def checker_settings(source: FileName, options: Options, costs: bool = True) -> Settings:
+    location = Location(display_name(source))
+    return resolve_settings(
+        Declared(has_rewards=not costs, has_costs=costs, locate=lambda key: location), options
+    )
+
+
 def checker_draft(
     source: FileName,
     options: Options,
@@ -106,13 +113,10 @@ def checker_draft(
     labels: Mapping[str, Mask],
     locate_choice: Callable[[int], Location],
     notes: Sequence[str],
-    costs: bool = True,
-    **arrays: Any,
+    **fields: Any,
 ) -> Draft:
     """A Draft from choices in state order. Every state has one, and the start is labelled init."""
     location = Location(display_name(source))
-    declared = Declared(has_rewards=not costs, has_costs=costs, locate=lambda key: location)
-    settings = resolve_settings(declared, options)
     if options.objective is None and len(owners) > len(states):
         message = "the file does not say whether to minimise or maximise"
         raise InputError(message, location, "Add --minimize or --maximize.")
@@ -127,7 +131,6 @@ def checker_draft(
     return Draft(
         states=states,
         actions=ListedNames(actions),
-        settings=settings,
         options=options,
         origin=origin_of(source),
         owners=owners,
@@ -136,5 +139,5 @@ def checker_draft(
         start=initial / starts if starts else None,
         locate=locate,
         notes=tuple(notes),
-        **arrays,
+        **fields,
     )

@@ -14,7 +14,9 @@ from mdp_cli.types import Floats
 
 
 def read(source: FileName, options: Options) -> Draft:
-    table, location = read_transitions(source), Location(display_name(source))
+    location = Location(display_name(source))
+    resolve_settings(Declared(locate=lambda key: location), options)  # fails before a long file is read
+    table = read_transitions(source)
     has_rewards, has_costs = table.reward is not None, table.cost is not None
     declared = Declared(has_rewards=has_rewards, has_costs=has_costs, locate=lambda key: location)
     settings = resolve_settings(declared, options)

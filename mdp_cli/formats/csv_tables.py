@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -108,7 +109,7 @@ def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Tran
         notes += more
     notes += _end_at_destinations(states, terminal, listed)
 
-    def padded(per_state: Floats | None) -> Floats | None:
+    def padded(per_state: Any) -> Floats | None:
         return (
             None
             if per_state is None or not per_state.any()

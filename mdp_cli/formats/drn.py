@@ -14,6 +14,7 @@ from mdp_cli.formats.checkers import (
     OBSERVED_NOTE,
     ValuedNames,
     checker_draft,
+    checker_settings,
     choose_reward,
     label_masks,
     name_choices,
@@ -54,6 +55,9 @@ class _Header:
 def read(source: FileName, options: Options) -> Draft:
     text = Text(source)
     header = _read_header(text)
+    settings = checker_settings(
+        source, options, costs=text.data.find(REWARDS_COMMENT.encode(), 0, header.end) < 0
+    )
     lines = text.lines(header.end)
     kinds = text.array.take(lines.starts)
     is_comment = lines.startswith("//") if np.any(kinds == ord("/")) else np.zeros(len(lines), bool)
@@ -98,6 +102,7 @@ def read(source: FileName, options: Options) -> Draft:
     return checker_draft(
         source,
         options,
+        settings=settings,
         states=_states(lines.starts[state_at], comments),
         owners=owners,
         action_ids=action_ids,
@@ -107,7 +112,6 @@ def read(source: FileName, options: Options) -> Draft:
         labels=_labels(labels),
         locate_choice=lambda choice: text.locate(int(choice_lines.starts[choice])),
         notes=notes,
-        costs=text.data.find(REWARDS_COMMENT.encode(), 0, header.end) < 0,
     )
 
 
@@ -184,14 +188,17 @@ def _chosen_structure(names: list[str], options: Options, header: _Header, notes
 
 def _rewards(brackets: Spans, chosen: int, count: int, notation: Notation) -> Floats:
     values, present = np.zeros(len(brackets)), brackets.filled
+    if not present.any():
+        return values
+    message = f"expected {count} reward(s), one for each structure, not [{{}}]"
     brackets = brackets if present.all() else brackets[present]
-    commas = brackets.text.places(",")
-    first = np.searchsorted(commas, brackets.starts)
-    found = np.searchsorted(commas, brackets.ends) - first + 1
-    brackets.require(found == count, f"expected {count} reward(s), one for each structure, not [{{}}]")
-    starts = commas[first + chosen - 1] + 1 if chosen else brackets.starts
-    ends = commas[first + chosen] if chosen < count - 1 else brackets.ends
-    values[present] = Spans(brackets.text, starts, ends).strip().cells("reward", notation).numbers()
+    entry = rest = brackets
+    for position in range(count - 1):
+        first, rest = rest.cut(",")
+        entry = rest if position < chosen else first if position == chosen else entry
+        brackets.require(rest.filled, message)
+    brackets.require(~rest.cut(",")[1].filled, message)
+    values[present] = entry.cells("reward", notation).numbers()
     return values
 
 

@@ -19,7 +19,7 @@ class Notation:
     """How one file spells its numbers. `marks` gathers the decimal marks that it is seen to use."""
 
     commas: bool = False  # a number may hold a comma
-    usual_mark: str | None = None  # the mark to assume while none has been seen
+    usual_mark: str = "."  # taken for a decimal mark, as a point is, while none has been seen
     evaluate: Callable[[str], float] | None = None  # for text that is no number
     marks: set[str] = field(default_factory=set)
 

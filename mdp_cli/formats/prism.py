@@ -13,6 +13,7 @@ from mdp_cli.formats.checkers import (
     OBSERVED_NOTE,
     ValuedNames,
     checker_draft,
+    checker_settings,
     choose_reward,
     label_masks,
     name_choices,
@@ -46,7 +47,7 @@ class _Transitions:
 
 
 def read(source: FileName, options: Options) -> Draft:
-    parts = find_parts(source)
+    settings, parts = checker_settings(source, options), find_parts(source)
     table = _read_transitions(parts.sections["transitions"])
     count, notes = table.count, [OBSERVED_NOTE] if table.type == "POMDP" else []
     labels = _read_labels(parts.sections["labels"], count) if "labels" in parts.sections else {}
@@ -76,10 +77,11 @@ def read(source: FileName, options: Options) -> Draft:
         np.append(table.following, stuck),
         np.append(table.probability, np.ones(len(stuck))),
     )
-    outcomes = (each[order] for each in (state, action_ids[choice], following, probability, amount))
+    outcomes = state[order], action_ids[choice[order]], following[order], probability[order], amount[order]
     return checker_draft(
         source,
         options,
+        settings=settings,
         states=_read_states(parts.sections.get("states"), count),
         actions=actions,
         labels=labels,

@@ -75,7 +75,7 @@ def read_sheet(source: FileName, is_header: HeaderTest) -> Sheet:
         columns = _arrow_columns(data, delimiter, skipped, width)
     if columns is None:
         columns = _python_columns(list(rows()), width, name, complete=data.endswith((b"\n", b"\r")))
-    notation = Notation(commas=True, usual_mark="," if delimiter == ";" else None)
+    notation = Notation(commas=True, usual_mark="," if delimiter == ";" else ".")
     headings = header or ["number"] * width
     cells = [Cells(column, locate, what, notation) for column, what in zip(columns, headings, strict=True)]
     return Sheet(header, cells, locate, Location(name, first.line))

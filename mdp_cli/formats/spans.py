@@ -1,7 +1,6 @@
 """String methods that work on all the lines of a file at once, for the model checkers' formats."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -13,29 +12,26 @@ from mdp_cli.types import Index, Mask
 
 _BLANKS_TO_SPACES = bytes.maketrans(b"\t\r", b"  ")
 _SPACE = ord(" ")
+_FEW = 32  # so few pieces are finished one by one, or a single long one would take many rounds
 
 
 class Text:
-    """A file's bytes, ending in a line break, with every tab and carriage return made a space."""
+    """A file's bytes, followed by line breaks, with every tab and carriage return made a space."""
 
     def __init__(self, source: FileName) -> None:
         data = read_utf8(source)
         if b"\n" not in data:
             data = data.replace(b"\r", b"\n")
         self.name = display_name(source)
-        self.cut_in_a_line = not data.endswith(b"\n")
-        self.data = (data + b"\n" * self.cut_in_a_line).translate(_BLANKS_TO_SPACES)
+        self.data = data.translate(_BLANKS_TO_SPACES) + b"\n" * 8
         self.array = np.frombuffer(self.data, np.uint8)
-        self.places = cache(self._places)
-
-    def _places(self, character: str) -> Index:
-        """Where the character occurs, and then the end of the text."""
-        return np.append(np.flatnonzero(self.array == ord(character)), len(self.array))
+        self.octets = np.ndarray(len(data) + 1, "<u8", self.data, strides=(1,))  # the 8 bytes at each offset
 
     def lines(self, start: int = 0) -> "Spans":
         """The lines from this offset on that are not blank, stripped."""
-        ends = np.flatnonzero(self.array[start:] == ord("\n")) + start
+        ends = np.flatnonzero(self.array[start : len(self.octets)] == ord("\n")) + start
         lines = Spans(self, np.append(start, ends + 1)[:-1], ends).strip()
+        lines = lines[:-1] if len(lines) and not lines[-1:].filled[0] else lines
         return lines if lines.filled.all() else lines[lines.filled]
 
     def locate(self, offset: int) -> Location:
@@ -94,23 +90,19 @@ class Spans:
 
     def cut(self, character: str) -> tuple["Spans", "Spans"]:
         """What comes before the character's first place and what comes after, both stripped."""
-        places = self.text.places(character)
-        at = np.minimum(places[np.searchsorted(places, self.starts)], self.ends)
-        return Spans(self.text, self.starts, at).rstrip(), Spans(self.text, at, self.ends).skip(
-            at < self.ends
-        )
+        at = self._find(character)
+        before, after = Spans(self.text, self.starts, at), Spans(self.text, at, self.ends)
+        return before.rstrip(), after.skip(after.filled)
 
     def enclosed(self, opening: str, closing: str) -> tuple["Spans", "Spans"]:
         """What leading brackets hold (nothing where there are none), and what follows them."""
         opens = self.startswith(opening)
         if not opens.any():
             return Spans(self.text, self.starts, self.starts), self
-        places = self.text.places(closing)
-        at = np.where(opens, places[np.searchsorted(places, self.starts)], self.starts)
+        at = Spans(self.text, self.starts, np.where(opens, self.ends, self.starts))._find(closing)
         self.require(~opens | (at < self.ends), f"'{{}}' lacks its closing {closing}")
-        return Spans(self.text, self.starts, at).skip(opens).rstrip(), Spans(self.text, at, self.ends).skip(
-            opens
-        )
+        inside, after = Spans(self.text, self.starts, at), Spans(self.text, at, self.ends)
+        return inside.skip(opens).rstrip(), after.skip(opens)
 
     def cells(self, what: str = "number", notation: Notation | None = None) -> Cells:
         if not arrow_pays(len(self)):
@@ -123,16 +115,35 @@ class Spans:
         pieces = both.take(to_arrow(np.arange(0, len(both), 2)))
         return Cells(pa.chunked_array([pieces]), self.locate, what, notation or Notation())
 
+    def _find(self, character: str) -> Index:
+        """The character's first place in each piece, or the piece's end. Looks at 8 bytes a round."""
+
+        def misses(at: Index) -> Index:
+            hits = (self.text.octets[at].view(np.uint8) == ord(character)).view("<u8")
+            return np.asarray(np.bitwise_count(~hits & (hits - 1)) >> 3)
+
+        steps = misses(self.starts)
+        at = self.starts + steps
+        rows = np.flatnonzero((steps == 8) & (at < self.ends))
+        while len(rows) > _FEW:
+            steps = misses(reached := at[rows])
+            at[rows] = reached = reached + steps
+            rows = rows[(steps == 8) & (reached < self.ends[rows])]
+        for row in rows.tolist():
+            place = self.text.data.find(character.encode(), at[row], self.ends[row])
+            at[row] = self.ends[row] if place < 0 else place
+        return np.minimum(at, self.ends)
+
     def _past_spaces(self, at: Index, stops: Index, step: int) -> Index:
         """Moves `at`, in place, over spaces but not beyond `stops`."""
         array = self.text.array
-        while np.count_nonzero(moving := (array.take(at) == _SPACE) & (at != stops)) > len(at) // 4 + 64:
+        while np.count_nonzero(moving := (array.take(at) == _SPACE) & (at != stops)) > len(at) // 4 + _FEW:
             at += moving * step
         rows = np.flatnonzero(moving)
-        while len(rows) > 64:
+        while len(rows) > _FEW:
             at[rows] += step
             rows = rows[(array[at[rows]] == _SPACE) & (at[rows] != stops[rows])]
-        for row in rows.tolist():  # one by one, so that a few long runs are not slow
+        for row in rows.tolist():
             rest = self.text.data[at[row] : None if stops[row] < 0 else stops[row] : step]
             at[row] += step * (len(rest) - len(rest.lstrip(b" ")))
         return at
