@@ -3,13 +3,14 @@
 import click
 
 from mdp_cli.cli.inputs import read_model
-from mdp_cli.cli.options import FILE, examples, model_options, output_options
+from mdp_cli.cli.options import FILE, Sectioned, examples, model_options, output_options
 from mdp_cli.cli.output import Output
 from mdp_cli.settings import Options
 
 
 @click.command(
-    epilog=examples("mdp check gridworld.yaml", "mdp check inventory.yaml --set capacity=500 --json")
+    cls=Sectioned,
+    epilog=examples("mdp check gridworld.yaml", "mdp check inventory.yaml --set capacity=500 --json"),
 )
 @click.argument("source", metavar="MODEL", type=FILE)
 @model_options

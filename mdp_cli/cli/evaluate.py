@@ -8,6 +8,7 @@ import click
 from mdp_cli.cli.inputs import read_model_and_policy, read_standard_input_once
 from mdp_cli.cli.options import (
     FILE,
+    Sectioned,
     examples,
     model_options,
     output_options,
@@ -20,11 +21,12 @@ from mdp_cli.settings import Options
 
 
 @click.command(
+    cls=Sectioned,
     epilog=examples(
         "mdp evaluate --policy policy.yaml --compare",
         "mdp evaluate gridworld.yaml --policy uniform",
         "mdp solve gridworld.yaml --json | mdp evaluate --policy - --discount 0.5",
-    )
+    ),
 )
 @click.argument("source", metavar="[MODEL]", type=FILE, required=False)
 @policy_option(required=True)

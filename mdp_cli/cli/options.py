@@ -21,12 +21,31 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
-def _option(*names: str, **settings: Any) -> click.Option:
-    return click.Option(names, **settings)
+class _SharedOption(click.Option):
+    section = ""
 
 
-def _bundle(name: str, build: Callable[..., Any], options: Sequence[click.Option]) -> Decorator:
+class Sectioned(click.Command):
+    """A command whose help lists its own options first, and then each shared group under a heading."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+                sections.setdefault(getattr(option, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def _option(*names: str, **settings: Any) -> _SharedOption:
+    return _SharedOption(names, **settings)
+
+
+def _bundle(name: str, section: str, build: Callable[..., Any], options: list[_SharedOption]) -> Decorator:
     """Adds the options to a command, which receives `build(**their values)` as the argument `name`."""
+    for option in options:
+        option.section = f"{section} options"
 
     def decorate(command: Command) -> Command:
         @wraps(command)
@@ -70,6 +89,7 @@ def _model_options(minimize: bool, maximize: bool, parameters: Sequence[str], **
 
 model_options = _bundle(
     "options",
+    "Model",
     _model_options,
     [
         _option("--discount", type=float, metavar="NUMBER", help="The discount per step, from 0 to 1."),
@@ -79,7 +99,7 @@ model_options = _bundle(
             "--criterion",
             type=click.Choice(CRITERIA, case_sensitive=False),
             metavar="NAME",
-            help=f"What a value is: {', '.join(CRITERIA)}.",
+            help=f"{', '.join(CRITERIA)}.",
         ),
         _option("--target", metavar="STATES", help="What to reach: a state, a label or a condition."),
         _option("--terminal", metavar="STATE", multiple=True, help="End the process here. Repeatable."),
@@ -100,7 +120,7 @@ def solver_options(methods: Sequence[str] | None) -> Decorator:
         _option(
             "--tolerance",
             type=_Positive(),
-            help="The error to prove.  [default: 1e-6, less for small values]",
+            help="The error to prove.  [default: at most 1e-6]",
         ),
         _option(
             "--max-iterations", type=click.IntRange(1), metavar="N", help="Stop after this many iterations."
@@ -110,10 +130,9 @@ def solver_options(methods: Sequence[str] | None) -> Decorator:
     ]
     if methods:
         choice = click.Choice(methods, case_sensitive=False)
-        options.insert(
-            0, _option("--method", type=choice, default="auto", help="The algorithm.  [default: auto]")
-        )
-    return _bundle("solver", dict, options)
+        text = f"{', '.join(methods)}.  [default: auto]"
+        options.insert(0, _option("--method", type=choice, default="auto", metavar="NAME", help=text))
+    return _bundle("solver", "Solver", dict, options)
 
 
 def result_options(command: Command) -> Command:
@@ -145,7 +164,7 @@ def output_options(formats: Sequence[str] = FORMATS, plot: bool = True, states: 
             _option("--plot", type=FILE, metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")
         )
     if states:
-        text = "Show only this state, label or condition. Repeatable."
+        text = "Only this state, label or condition. Repeatable."
         options.append(_option("--state", "states", metavar="STATES", multiple=True, help=text))
     options.append(_option("--all", is_flag=True, help="Show every row of a long table."))
-    return _bundle("output", partial(Output.from_options, formats), options)
+    return _bundle("output", "Output", partial(Output.from_options, formats), options)

@@ -82,7 +82,7 @@ def two_way_value_lines(view: View, variables: Columns) -> list[str]:
 
 
 def _two_way(screen: Screen, subject: str, variables: Columns, codes: Index, labels: list[str]) -> list[str]:
-    (down, rows), (across, columns) = ((name, _axis(values)) for name, values in variables.items())
+    (down, rows), (across, columns) = ((name, axis_of(values)) for name, values in variables.items())
     if len(rows[0]) * len(columns[0]) > _MOST_CELLS_PER_STATE * len(codes):
         return []
     table = np.full((len(rows[0]), len(columns[0])), -1)
@@ -106,7 +106,7 @@ def _two_way(screen: Screen, subject: str, variables: Columns, codes: Index, lab
     return []
 
 
-def _axis(values: NDArray[Any]) -> tuple[list[Any], Index]:
+def axis_of(values: NDArray[Any]) -> tuple[list[Any], Index]:
     """The distinct points, numbers rising and words as they first come, and each state's place among them."""
     if values.dtype.kind in "iufb":
         points, places = np.unique(values, return_inverse=True)
