@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mdp_cli.engine.process import run_offsets
 from mdp_cli.errors import MOST_PROBLEMS, InputError, Problems
 from mdp_cli.model import Model
 from mdp_cli.types import Floats, Index
@@ -44,6 +45,27 @@ class Policy:
             problems.add(f"action {actions[state]} is not available in state '{model.states[state]}'")
         problems.raise_any()
         return cls(choices)
+
+    @classmethod
+    def from_probabilities(cls, model: Model, table: Floats) -> "Policy":
+        """From a (states, actions) array. The rows of terminal states are ignored."""
+        process, shape = model.process, (len(model.states), len(model.actions))
+        if table.shape != shape:
+            raise InputError(f"the policy has shape {table.shape}, but (states, actions) is {shape}")
+        actions = model.actions_of(np.arange(process.choice_count), process.owners)
+        weights = np.where(actions < 0, 1.0, table[process.owners, actions])
+        totals = np.add.reduceat(weights, process.offsets[:-1])
+        is_sound = (abs(totals - 1) <= 1e-6) & (abs(abs(table).sum(axis=1) - totals) <= 1e-12)
+        problems = Problems()
+        for state in np.flatnonzero(~is_sound & ~model.terminal)[:MOST_PROBLEMS]:
+            message = f"in state '{model.states[state]}' the policy is not a distribution over the available actions"
+            problems.add(message, hint=f"Their probabilities sum to {totals[state]:.9g}.")
+        problems.raise_any()
+        choices = np.flatnonzero(weights > 0)
+        if len(choices) == len(totals):
+            return cls(choices)
+        owners = process.owners[choices]
+        return cls(choices, run_offsets(owners, len(totals)), weights[choices] / totals[owners])
 
     @property
     def is_random(self) -> bool:

@@ -11,36 +11,40 @@ from mdp_cli.engine.threads import in_parts
 from mdp_cli.types import Floats, Index
 
 _UNSHARED = np.empty(0)
-_Summary = tuple[float, float, float, float]
+_Summary = tuple[float, float, float, float, float]
 
 
 class Backup(NamedTuple):
     before: Floats
     values: Floats
-    choices: Index  # the first best of each state
+    choices: Index  # each state's first choice that is within the margin of the best
     low: float  # the least and greatest change of a value; NaN if one is not finite
     high: float
     size: float  # the largest value in size, before or after
-    lead: float  # the least margin of a best choice over those declared before it
+    lead: float  # the least margin of a best choice over those declared before it, if none ties
+    shortfall: float  # the most by which one of `choices` falls short of the best
 
     @property
     def change(self) -> float:
         return max(abs(self.low), abs(self.high))
 
 
-def backup(process: Process, discount: float, values: Floats | None) -> Backup:
-    """`None` stands for zeros, which need no product."""
+def backup(
+    process: Process, discount: float, values: Floats | None, margin: float = 0.0, share: float = 0.0
+) -> Backup:
+    """`None` stands for zeros, which need no product. Choices tie within margin + share·|best|."""
     if values is None:
         values, means = np.zeros(process.state_count), np.zeros(process.row_count)
     else:
         means = row_means(process, values) if process.shares_rows else _UNSHARED
     best, choices = np.empty(process.state_count), np.empty(process.state_count, np.int32)
     work = 2 * process.choice_count if len(means) else process.size
-    parts = in_parts(_backup, len(best), work, process.arrays, float(discount), values, means, best, choices)
-    low, high, size, lead = zip(*parts, strict=True)
+    numbers = float(discount), float(margin), float(share)
+    parts = in_parts(_backup, len(best), work, process.arrays, numbers, values, means, best, choices)
+    low, high, size, lead, shortfall = zip(*parts, strict=True)
     if not sum(size) < np.inf:
-        return Backup(values, best, choices, np.nan, np.nan, np.inf, 0.0)
-    return Backup(values, best, choices, min(low), max(high), max(size), min(lead))
+        return Backup(values, best, choices, np.nan, np.nan, np.inf, 0.0, 0.0)
+    return Backup(values, best, choices, min(low), max(high), max(size), min(lead), max(shortfall))
 
 
 def row_means(process: Process, values: Floats) -> Floats:
@@ -57,7 +61,7 @@ def choice_values(process: Process, discount: float, values: Floats, choices: In
         means = row_means(process, values) if len(choices) > process.row_count else _UNSHARED
         q, unused = np.empty(len(choices)), np.empty(len(choices), np.int32)
         work = 8 * len(choices)
-        in_parts(_backup, len(q), work, some.arrays, float(discount), values, means, q, unused)
+        in_parts(_backup, len(q), work, some.arrays, (float(discount), 0.0, 0.0), values, means, q, unused)
         return q
     q = row_means(process, values).take(process.rows)
     if discount != 1:
@@ -96,14 +100,15 @@ def _backup(
     first: int,
     last: int,
     arrays: Arrays,
-    discount: float,
+    numbers: tuple[float, float, float],
     values: Floats,
     means: Floats,
     best: Floats,
     choices: Index,
 ) -> _Summary:
     offsets, rewards, rows, indptr, indices, data = arrays
-    low, high, size, lead = np.inf, -np.inf, 0.0, np.inf
+    discount, margin, share = numbers
+    low, high, size, lead, shortfall = np.inf, -np.inf, 0.0, np.inf, 0.0
     for state in range(max(first, 0), last):
         top, earlier, chosen = -np.inf, -np.inf, offsets[state]
         for choice in range(offsets[state], offsets[state + 1]):
@@ -112,11 +117,20 @@ def _backup(
             q = rewards[choice] + discount * mean
             if q > top:
                 top, earlier, chosen = q, top, choice
+        enough = top - (margin + share * abs(top))
+        if earlier >= enough:
+            for choice in range(offsets[state], chosen):
+                row = rows[choice]
+                mean = means[row] if len(means) else _row_mean(indptr, indices, data, values, row)
+                q = rewards[choice] + discount * mean
+                if q >= enough:
+                    chosen, shortfall = choice, max(shortfall, top - q)
+                    break
         best[state], choices[state] = top, chosen
         change = top - values[state]
         low, high, lead = min(low, change), max(high, change), min(lead, top - earlier)
         size = max(size, abs(top), abs(values[state])) if change == change else np.inf
-    return low, high, size, lead
+    return low, high, size, lead, shortfall
 
 
 @_backup.by_arrays(6e-9)
@@ -124,7 +138,7 @@ def _backup_by_arrays(
     first: int,
     last: int,
     arrays: Arrays,
-    discount: float,
+    numbers: tuple[float, float, float],
     values: Floats,
     means: Floats,
     best: Floats,
@@ -134,17 +148,20 @@ def _backup_by_arrays(
     if not len(means):
         means = np.empty(len(indptr) - 1)
         _row_means_by_arrays(0, len(means), arrays, values, means)
+    discount, margin, share = numbers
     q = rewards + discount * means.take(rows)
     starts, counts = offsets[:-1], np.diff(offsets)
     np.maximum.reduceat(q, starts, out=best)
-    attaining = np.flatnonzero(~(q < best.repeat(counts)))
+    enough = best - (margin + share * abs(best))
+    attaining = np.flatnonzero(~(q < enough.repeat(counts)))
     choices[:] = attaining[np.searchsorted(attaining, starts)]
     earlier = np.where(np.arange(len(q)) < choices.repeat(counts), q, -np.inf)
     lead = np.min(best - np.maximum.reduceat(earlier, starts))
-    change = best - values[:last]
+    change, size = best - values[:last], np.maximum(abs(best), abs(values[:last])).max()
     return (
         float(change.min()),
         float(change.max()),
-        float(np.maximum(abs(best), abs(values[:last])).max()),
+        float(size),
         float(lead),
+        float(np.max(best - q[choices])),
     )

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from mdp_cli.engine.bellman import Backup
-from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.jit import inlined, kernel
 from mdp_cli.engine.process import ROUNDOFF, Arrays, Process, unsigned
+from mdp_cli.engine.threads import in_parts
 from mdp_cli.types import Floats, Index
 
 _UNDERFLOW = 1e-305  # more than underflow can take from one sum
@@ -32,13 +33,11 @@ def backup_rounding(process: Process, size: float) -> float:
     return row_rounding(process) * size + _UNDERFLOW if size else 0.0
 
 
-def discounted_interval(process: Process, discount: float, step: Backup, shortfall: float = 0.0) -> Interval:
-    """What to add to `step.values` to enclose both the optimum and the value of a policy.
-
-    The policy is `step.choices`, or one whose choices are at most `shortfall` worse in this backup.
-    """
+def discounted_interval(process: Process, discount: float, step: Backup) -> Interval:
+    """What to add to `step.values` to enclose both the optimum and the value of `step.choices`."""
     if not step.size < np.inf:
         return Interval(-np.inf, np.inf)
+    shortfall = step.shortfall
     if process.slack is not None:
         shortfall += float(process.slack[step.choices].max())
     low, high = step.low - shortfall, step.high
@@ -62,31 +61,58 @@ def raise_to_ceiling(process: Process, ceiling: Floats, order: Index, sweeps: in
     return False
 
 
-@kernel
-def _raise(arrays: Arrays, order: Index, rounding: float, ceiling: Floats) -> int:
-    """Returns how often a value rose, or -1 if one is not finite.
+def most_gains(process: Process, values: Floats) -> Floats:
+    """For each choice, no less than the exact r + Pv − v."""
+    gains = np.empty(process.choice_count)
+    arguments = process.arrays, row_rounding(process), values, gains
+    in_parts(_gains, process.state_count, process.transition_count, *arguments)
+    return gains
+
+
+def least_gains(process: Process, values: Floats) -> Floats:
+    return -most_gains(process.negated(), -values)
+
+
+@inlined
+def _gain(arrays: Arrays, rounding: float, values: Floats, state: int, choice: int) -> tuple[float, float]:
+    """At least r + Pv − v, and the probability of leaving the state.
 
     Rounding is charged on differences of values, so a level stretch passes however long one can stay on it.
     """
-    offsets, rewards, rows, indptr, indices, data = arrays
+    _, rewards, rows, indptr, indices, data = arrays
+    here, row = values[state], rows[choice]
+    if indptr[row] == indptr[row + 1]:
+        return rewards[choice] - here, 1.0
+    drift, spread, leaving, level = 0.0, 0.0, 0.0, True
+    for entry in range(indptr[row], indptr[row + 1]):
+        difference = values[indices[entry]] - here
+        drift += data[entry] * difference
+        spread += data[entry] * abs(difference)
+        leaving += data[entry] if indices[entry] != state else 0.0
+        level &= difference == 0
+    return rewards[choice] + (drift if level else drift + (rounding * spread + _UNDERFLOW)), leaving
+
+
+@kernel
+def _gains(first: int, last: int, arrays: Arrays, rounding: float, values: Floats, gains: Floats) -> None:
+    offsets = arrays[0]
+    for state in range(max(first, 0), last):
+        for choice in range(offsets[state], offsets[state + 1]):
+            gain, _ = _gain(arrays, rounding, values, state, choice)
+            gains[choice] = gain + 2 * ROUNDOFF * abs(gain)
+
+
+@kernel
+def _raise(arrays: Arrays, order: Index, rounding: float, ceiling: Floats) -> int:
+    """Returns how often a value rose, or -1 if one is not finite."""
+    offsets = arrays[0]
     raised = 0
     for state in order:
-        choice = np.int64(offsets[state])
-        while choice < offsets[state + 1]:
-            here, row = ceiling[state], rows[choice]
-            drift, spread, leaving, level = 0.0, 0.0, 0.0, True
-            for entry in range(indptr[row], indptr[row + 1]):
-                difference = ceiling[indices[entry]] - here
-                drift += data[entry] * difference
-                spread += data[entry] * abs(difference)
-                leaving += data[entry] if indices[entry] != state else 0.0
-                level &= difference == 0
-            if indptr[row] == indptr[row + 1]:
-                drift, leaving = -here, 1.0
-            gain = rewards[choice] + (drift if level else drift + (rounding * spread + _UNDERFLOW))
+        for choice in range(offsets[state], offsets[state + 1]):
+            gain, leaving = _gain(arrays, rounding, ceiling, np.int64(state), choice)
             if gain <= 0:
-                choice += 1
                 continue
+            here = ceiling[state]
             ceiling[state] = max(here + gain / leaving, np.nextafter(here, np.inf))
             if not (gain < np.inf and ceiling[state] < np.inf):
                 return -1

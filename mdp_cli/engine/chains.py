@@ -40,6 +40,7 @@ def _mixed(process: Process, choices: Index, offsets: Index, weights: Floats) ->
     blur = (2 * int(np.diff(offsets).max()) + 4) * ROUNDOFF
     paid = weights * process.rewards[choices]
     rewards, error = np.add.reduceat(paid, offsets[:-1]), blur * np.add.reduceat(abs(paid), offsets[:-1])
+    error[np.diff(offsets) == 1] = 0
     # Rewards that cancel are 0: rounding must not make a free loop worth infinity.
     cancelled = abs(rewards) <= error
     rewards[cancelled] = error[cancelled] = 0

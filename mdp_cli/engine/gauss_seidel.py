@@ -17,6 +17,11 @@ class Order(NamedTuple):
     rank: Index  # each state's place in `states`
     edges: Index  # where each block starts; no transition leads to a later block
 
+    @property
+    def is_acyclic(self) -> bool:
+        """Whether no loop has more than one state."""
+        return len(self.edges) > len(self.states)
+
     @classmethod
     def natural(cls, count: int) -> "Order":
         states = np.arange(count, dtype=np.int32)
@@ -73,7 +78,9 @@ def _textbook(arrays: Arrays, discount: float, values: Floats, choices: Index) -
 
 
 @inlined
-def _solved_value(arrays: Arrays, discount: float, values: Floats, state: int, rank: Index, ahead: bool) -> float:
+def _solved_value(
+    arrays: Arrays, discount: float, values: Floats, state: int, rank: Index, ahead: bool
+) -> float:
     """The best value of a state, with its own loop solved out. Later states count only with `ahead`."""
     offsets, rewards, rows, indptr, indices, data = arrays
     top = -np.inf

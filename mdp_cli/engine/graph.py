@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdp_cli.engine.jit import kernel
-from mdp_cli.engine.process import Arrays, Process, grouped, transposed, unsigned
+from mdp_cli.engine.process import Arrays, Process, as_index, grouped, transposed, unsigned
 from mdp_cli.types import Index, Mask
 
 _Reversed = tuple[Index, Index, Index, Index, Index]
@@ -24,6 +24,36 @@ class EndComponents:
     count: int
     labels: Index  # the component of each state, or -1
     inside: Mask  # the choices that stay in their state's component
+    owners: Index  # the state of each choice
+
+    def leaders(self) -> Index:
+        """The first state of each state's component, or the state itself."""
+        leaders = np.arange(len(self.labels), dtype=np.int32)
+        members = np.flatnonzero(self.labels >= 0)
+        first = np.empty(self.count, np.int32)
+        first[self.labels[members[::-1]]] = members[::-1]
+        leaders[members] = first[self.labels[members]]
+        return leaders
+
+    def spread(self, amounts: Any, elsewhere: Any) -> Any:
+        """From an amount per component to one per state."""
+        return np.append(amounts, elsewhere)[self.labels]
+
+    def containing(self, states: Mask) -> Mask:
+        """The states of the components that hold one of these."""
+        held = np.zeros(self.count + 1, bool)
+        held[self.labels[states]] = True
+        return np.asarray(self.spread(held[:-1], False))
+
+    def only(self, states: Mask) -> "EndComponents":
+        """The components that lie within these states, which must split none."""
+        kept = np.zeros(self.count + 1, bool)
+        kept[self.labels[states]] = True
+        numbers = np.where(kept[:-1], np.cumsum(kept[:-1]) - 1, -1)
+        labels = as_index(self.spread(numbers, -1))
+        return EndComponents(
+            int(kept[:-1].sum()), labels, self.inside & states.take(self.owners), self.owners
+        )
 
 
 class Graph:
@@ -36,17 +66,27 @@ class Graph:
         """The states from which some policy may reach the goal."""
         return self._spread(goal, self._every() if allowed is None else allowed.copy(), None)
 
+    def leading_to(self, goal: Mask, preferred: Index, allowed: Mask | None = None) -> Index:
+        """The preferred choices, but an allowed one wherever they would never lead to the goal."""
+        arrives = self.approach(goal, self.process.marked(preferred)).reached
+        if arrives.all():
+            return preferred
+        nearer = self.approach(arrives, allowed).choices
+        return np.where(nearer >= 0, nearer, preferred)
+
     def forced(self, goal: Mask, allowed: Mask | None = None) -> tuple[Mask, Mask]:
         """The states from which every policy may reach the goal, and the choices that avoid those states."""
         allowed = (self._every() if allowed is None else allowed) & ~goal[self.process.owners]
         counts = np.bincount(self.process.owners[allowed], minlength=len(goal)).astype(np.int32)
         return self._spread(counts == 0, allowed, counts).reached, allowed
 
-    def sure(self, goal: Mask, allowed: Mask | None = None) -> tuple[Approach, Mask]:
+    def sure(self, goal: Mask, within: Mask | None = None) -> tuple[Approach, Mask]:
         """The states from which some policy reaches the goal with probability 1, and the choices that stay there."""
         process = self.process
         in_goal = goal[process.owners]
-        usable = (self._every() if allowed is None else allowed) & ~in_goal
+        usable = ~in_goal
+        if within is not None:
+            self._drop(~within, usable, None)
         for attempt in range(process.state_count + 1):
             approach = self.approach(goal, usable)
             if not (usable & process.may_enter(~approach.reached)).any():
@@ -60,6 +100,8 @@ class Graph:
         """The largest sets of states in which a policy can stay for ever and visit them all."""
         process = self.process
         inside = ~process.ending if allowed is None else allowed & ~process.ending
+        if not inside.any():
+            return EndComponents(0, np.full(process.state_count, -1, np.int32), inside, process.owners)
         alone = inside & self._self_loops
         inside &= ~alone  # set aside, so that a state with nothing else is trimmed like any other
         labels = np.arange(process.state_count, dtype=np.int32)
@@ -84,17 +126,17 @@ class Graph:
         leading[labels[members]] = True
         numbered = np.full(process.state_count, -1, np.int32)
         numbered[members] = (np.cumsum(leading) - 1)[labels[members]]
-        return EndComponents(int(leading.sum()), numbered, settled)
+        return EndComponents(int(leading.sum()), numbered, settled, process.owners)
+
+    def reachable_from(self, state: int) -> Mask:
+        return reachable(self.process, np.arange(self.process.state_count) == state)
 
     def _drop(self, lost: Mask, usable: Mask, loops: EndComponents | None) -> None:
         """Takes from `usable` each choice that risks a lost state, and loses the states left with no way out."""
         owners, group = self.process.owners, np.arange(len(lost), dtype=np.int32)
         exits = usable & ~self._self_loops
         if loops is not None:
-            members = np.flatnonzero(loops.labels >= 0)
-            leader = np.empty(loops.count, np.int32)
-            leader[loops.labels[members]] = members
-            group[members] = leader[loops.labels[members]]
+            group = loops.leaders()
             exits &= ~loops.inside
         left = exits & ~lost[owners]
         counts = np.bincount(group[owners[left]], minlength=len(lost)).astype(np.int32)

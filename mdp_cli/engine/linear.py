@@ -73,6 +73,12 @@ class Solver:
         self._system: System | None = None
         self._inverse: _Operator | None = None
 
+    @classmethod
+    def like(cls, other: "Solver") -> "Solver":
+        solver = cls(other.direct)
+        solver._groups = None if other._groups is None else list(other._groups)
+        return solver
+
     def solve(self, system: System, b: Floats, reduction: float, weights: Floats | None = None) -> Floats:
         """Shrinks the residual, measured against `weights`, by about `reduction`. Always finite."""
         if self.direct is None:

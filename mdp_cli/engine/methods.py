@@ -5,14 +5,13 @@ from itertools import count
 
 import numpy as np
 
-from mdp_cli.engine.bellman import choice_values
 from mdp_cli.engine.chains import sweep, under_policy
 from mdp_cli.engine.gauss_seidel import settle, textbook_sweep
 from mdp_cli.engine.linear import SMALL_FACTORS, Solver, factors_within
 from mdp_cli.engine.process import Process
 from mdp_cli.engine.search import SMALLEST_RELATIVE, Search, Step
 from mdp_cli.engine.systems import System
-from mdp_cli.types import Floats, Index
+from mdp_cli.types import Index
 
 Steps = Iterator[Step]
 
@@ -100,7 +99,7 @@ def _improve(search: Search, exactly: bool) -> Steps:
             return
         if not exactly and iteration >= 12 and _is_cheap_to_settle(search):
             _settle(search, afresh=False)  # carries an improvement further than one step
-        previous, policy = search.policy, _improved_policy(search)
+        previous, policy = search.policy, search.improved_policy()
         switched = previous is None or not np.array_equal(previous, policy)
         if switched or system is None:
             system = _system(search, policy)
@@ -118,24 +117,6 @@ def _improve(search: Search, exactly: bool) -> Steps:
             setbacks += not (moved and switched and is_rising and search.residual > 1e3 * search.noise)
 
 
-def _improved_policy(search: Search) -> Index:
-    """Greedy, but a choice stays unless another is clearly better: ties could cycle, or loop for ever."""
-    step = search.step
-    if search.policy is None or search.process.choice_count == len(step.values):
-        return search.ending_policy(step.choices) if search.policy is None else search.policy
-    margin = max(0.4 * search.noise, 0.1 * search.aim if search.discount == 1 else 0.0)
-    gain = step.values - _policy_backup(search, search.policy)
-    better = gain > (margin if search.weights is None else margin * search.weights)
-    return search.ending_policy(np.where(better, step.choices, search.policy)) if better.any() else search.policy
-
-
-def _policy_backup(search: Search, policy: Index) -> Floats:
-    step, values = search.step, search.step.values.copy()
-    if len(other := np.flatnonzero(policy != step.choices)):
-        values[other] = choice_values(search.process, search.discount, step.before, policy[other])
-    return values
-
-
 def _system(search: Search, policy: Index) -> System:
     return System.of_policy(search.process, search.discount, policy, search.order.states, search.order.rank)
 
@@ -146,13 +127,15 @@ def _evaluate(
     """Corrects the values towards those of `policy`. Returns whether they moved."""
     states, rank, _ = search.order
     values = search.step.before
-    residual = _policy_backup(search, policy) - values
+    residual = search.policy_backup(policy) - values
     if is_levelled := search.is_level_free and not exactly:
         residual -= residual.mean()
     enough = 0.2 * search.aim / search.residual if search.residual else 1.0
     reduction = min(0.3, max(enough, 1e-13 if exactly else reduction))
     weights = None if search.weights is None else search.weights.take(states)
-    correction = search.solver.solve(system or _system(search, policy), residual.take(states), reduction, weights)
+    correction = search.solver.solve(
+        system or _system(search, policy), residual.take(states), reduction, weights
+    )
     if not correction.any():
         _settle(search, afresh=False)
         return False
@@ -205,10 +188,20 @@ def automatic(search: Search) -> Steps:
             search.sort_states()
             _settle(search, afresh=search.initial is None)
             yield Step("Gauss-Seidel", search.step.values, search.step.choices)
-    if is_small:
+    if is_small and (search.wants_digits or not search.is_done):
         yield from direct_evaluation(search)
     else:
         yield from _improve(search, exactly=False)
+
+
+def improvement(search: Search) -> Steps:
+    """Policy iteration from the search's policy, which changes only for the better."""
+    assert search.policy is not None
+    search.advance(search.initial)
+    search.sort_states()
+    search.solver.direct = is_small_enough_to_factorise(search.process) or None
+    _evaluate(search, search.policy, exactly=True)
+    return _improve(search, exactly=True)
 
 
 def is_small_enough_to_factorise(process: Process) -> bool:
@@ -235,9 +228,11 @@ def _evaluation(search: Search, solver: Solver) -> Steps:
     if not search.begun:
         search.advance(search.initial)
     search.solver, search.is_exact = solver, bool(solver.direct)
-    search.policy = _improved_policy(search)
+    search.policy = search.improved_policy()
     _evaluate(search, search.policy, exactly=True)
-    yield Step("direct evaluation" if solver.direct else "iterative evaluation", search.step.before, search.policy)
+    yield Step(
+        "direct evaluation" if solver.direct else "iterative evaluation", search.step.before, search.policy
+    )
     yield from _improve(search, exactly=True)
 
 

@@ -120,6 +120,12 @@ class Process:
         found[self.owners[choices]] = True
         return found
 
+    def marked(self, choices: Index) -> Mask:
+        """These choices as a mask; -1 is none."""
+        mask = np.zeros(self.choice_count + 1, bool)
+        mask[choices] = True
+        return mask[:-1]
+
     def first_of(self, choices: Mask) -> Index:
         """Each state's first choice among these, or -1."""
         listed = np.flatnonzero(choices)[::-1]
@@ -161,7 +167,9 @@ def grouped(labels: Index, count: int) -> tuple[Index, Index]:
 
 
 def transposed(indptr: Index, indices: Index, columns: int) -> tuple[Index, Index]:
-    pattern = sparse.csr_array((np.ones(len(indices), bool), indices, indptr), shape=(len(indptr) - 1, columns))
+    pattern = sparse.csr_array(
+        (np.ones(len(indices), bool), indices, indptr), shape=(len(indptr) - 1, columns)
+    )
     flipped = pattern.tocsc()
     return as_index(flipped.indptr), as_index(flipped.indices)
 

@@ -47,7 +47,7 @@ def _repeats_in_sample(stored: _Rows) -> bool:
     marks = data[first] + np.pi * data[last] + np.e * indices[first] + 2**0.5 * 1e-3 * indices[last]
     _, group, sizes = np.unique(marks, return_inverse=True, return_counts=True)
     repeated = np.average(sizes[group] > 1, weights=last - first.astype(float) + 1.001)
-    return bool(repeated > 2 * len(sample) / count and sizes.max() < 0.4 * len(sample) or repeated > 0.8)
+    return bool((repeated > 2 * len(sample) / count and sizes.max() < 0.4 * len(sample)) or repeated > 0.8)
 
 
 def copy_rows(stored: _Rows, kept: Index | None, state_count: int, tolerance: float) -> Copied:

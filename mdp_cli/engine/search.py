@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_cli.engine.bellman import Backup, backup
+from mdp_cli.engine.bellman import Backup, backup, choice_values
 from mdp_cli.engine.bounds import backup_rounding, row_rounding
 from mdp_cli.engine.gauss_seidel import Order
 from mdp_cli.engine.graph import Graph
@@ -45,12 +45,13 @@ class Search:
         self.initial, self.policy = values, policy
         self.goal = 0.0  # the residual at which methods stop
         self.is_exact = False  # go on past the goal, since that costs little
+        self.wants_digits = True  # end with a direct evaluation if the process is small
         self.may_loop = discount == 1
         self.fixed_weights: Floats | None = None
         self.weights: Floats | None = None
         self.solver = Solver()
         self.phase = 0  # how far `auto` has gone
-        self.begun = False
+        self.begun = self.is_sorted = False
 
     @cached_property
     def graph(self) -> Graph:
@@ -62,7 +63,10 @@ class Search:
 
     def sort_states(self) -> None:
         """Orders the states by distance from where value comes from: an end, or else the best state."""
-        process, values = self.process, self.step.values
+        if self.is_sorted:
+            return
+        process, values, self.is_sorted = self.process, self.step.values, True
+        self.solver = Solver(self.solver.direct)  # what it has learnt is in the old order
         seeds = process.states_with(process.ending) if process.can_end else values == values.max()
         self.order = Order.towards(self.graph, seeds)
 
@@ -104,18 +108,34 @@ class Search:
     def is_done(self) -> bool:
         return not self.residual > self.aim
 
+    def improved_policy(self) -> Index:
+        """Greedy, but a choice stays unless another is clearly better: ties could cycle, or loop for ever."""
+        step, policy = self.step, self.policy
+        if policy is None:
+            return self.ending_policy(step.choices)
+        if self.process.choice_count == len(policy):
+            return policy
+        margin = max(0.4 * self.noise, 0.1 * self.aim if self.discount == 1 else 0.0)
+        gain = step.values - self.policy_backup(policy)
+        better = gain > (margin if self.weights is None else margin * self.weights)
+        return self.ending_policy(np.where(better, step.choices, policy)) if better.any() else policy
+
+    def policy_backup(self, policy: Index) -> Floats:
+        step, values = self.step, self.step.values.copy()
+        if len(other := np.flatnonzero(policy != step.choices)):
+            values[other] = choice_values(self.process, self.discount, step.before, policy[other])
+        return values
+
     def ending_policy(self, choices: Index) -> Index:
         """These choices, but for states that they would keep from ever ending."""
         if not self.may_loop:
             return choices
         process = self.process
-        chosen = np.zeros(process.choice_count, bool)
-        chosen[choices] = True
-        ends = self.graph.approach(process.ending[choices], chosen).reached
+        ends = self.graph.approach(process.ending[choices], process.marked(choices)).reached
         if ends.all():
             return choices
         if self.policy is not None:
             return np.where(ends, choices, self.policy)
         exits = process.first_of(process.ending)
-        nearer = self.graph.approach(ends | (exits >= 0)).choices
-        return np.where(ends, choices, np.where(exits >= 0, exits, nearer))
+        choices = np.where(ends | (exits < 0), choices, exits)
+        return self.graph.leading_to(process.ending[choices], choices)

@@ -23,7 +23,9 @@ class System:
     leak: Floats
 
     @classmethod
-    def of_policy(cls, process: Process, discount: float, choices: Index, order: Index, rank: Index) -> "System":
+    def of_policy(
+        cls, process: Process, discount: float, choices: Index, order: Index, rank: Index
+    ) -> "System":
         """Unknown i is state order[i], and `rank` is the inverse of `order`."""
         rows = process.rows.take(choices.take(order))
         lengths = process.row_lengths.take(rows)
@@ -71,7 +73,9 @@ class System:
 
     def lumped(self, groups: "Groups") -> "System":
         """The system for unknowns that are equal within each group, with the group's equations added up."""
-        entries = _merged(self.entries, groups.offsets, groups.members, groups.labels, 1.0, len(self.entries[2]))
+        entries = _merged(
+            self.entries, groups.offsets, groups.members, groups.labels, 1.0, len(self.entries[2])
+        )
         return System(entries, np.bincount(groups.labels, self.leak).astype(float))
 
 
@@ -126,7 +130,9 @@ def _merge(stored: Entries, runs: Index, rows: Index, labels: Index, scale: floa
 
 
 @_merge.by_arrays(5e-8)
-def _merge_by_arrays(stored: Entries, runs: Index, rows: Index, labels: Index, scale: float, merged: Entries) -> None:
+def _merge_by_arrays(
+    stored: Entries, runs: Index, rows: Index, labels: Index, scale: float, merged: Entries
+) -> None:
     indptr, indices, data = stored
     entries, packed = spans(indptr.view(np.int32), rows)
     count = len(runs) - 1
@@ -134,7 +140,10 @@ def _merge_by_arrays(stored: Entries, runs: Index, rows: Index, labels: Index, s
     kept = (new != columns) & (data[entries] != 0)
     keys, place = np.unique((new * count + columns)[kept], return_inverse=True)
     merged[0][:] = np.searchsorted(keys, np.arange(count + 1) * count)
-    merged[1][: len(keys)], merged[2][: len(keys)] = keys % count, scale * np.bincount(place, data[entries][kept])
+    merged[1][: len(keys)], merged[2][: len(keys)] = (
+        keys % count,
+        scale * np.bincount(place, data[entries][kept]),
+    )
 
 
 @kernel
@@ -148,7 +157,9 @@ def _product(first: int, last: int, entries: Entries, leak: Floats, x: Floats, p
 
 
 @_product.by_arrays(1e-8)
-def _product_by_arrays(first: int, last: int, entries: Entries, leak: Floats, x: Floats, product: Floats) -> None:
+def _product_by_arrays(
+    first: int, last: int, entries: Entries, leak: Floats, x: Floats, product: Floats
+) -> None:
     indptr, indices, weights = entries
     rows = np.repeat(np.arange(last), np.diff(indptr))
     product[:] = leak * x + np.bincount(rows, weights * (x[rows] - x[indices]), last)

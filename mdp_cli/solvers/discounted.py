@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdp_cli.engine.bellman import choice_values
+from mdp_cli.engine.bellman import backup
 from mdp_cli.engine.bounds import discounted_interval, recentred
 from mdp_cli.engine.process import ROUNDOFF, Process
-from mdp_cli.engine.search import Search, Step
+from mdp_cli.engine.search import Search
 from mdp_cli.solvers.run import Run
 from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution, scale_of
 from mdp_cli.types import Floats
@@ -78,18 +78,15 @@ def _distance(values: Floats, search: Search) -> float:
 
 def _first_of_ties(search: Search, tolerance: float) -> Solution:
     process, discount, step = search.process, search.discount, search.step
-    choices, interval = step.choices, discounted_interval(process, discount, step)
+    interval = discounted_interval(process, discount, step)
     if not step.size < np.inf:
-        return Solution(np.zeros(len(choices)), choices, np.inf)
+        return Solution(np.zeros(process.state_count), step.choices, np.inf)
     middle = (interval.low + interval.high) / 2
     rounding = 2 * ROUNDOFF * (step.size + abs(middle))
-    if step.lead <= interval.width:
-        q = choice_values(process, discount, step.before)
-        affordable = (1 - discount) * (tolerance - interval.width - rounding) / 2
-        margin = min(interval.width, max(affordable, 0.0))
-        first = process.first_of(q >= np.repeat(step.values - margin, np.diff(process.offsets)))
-        shortfall = float(np.max(step.values - q[first]))
-        widened = discounted_interval(process, discount, step._replace(choices=first), shortfall)
-        if widened.width + rounding <= max(tolerance, interval.width + rounding):
-            choices, interval = first, widened
-    return Solution(step.values + middle, choices, interval.width + rounding)
+    margin = min(interval.width, (1 - discount) * (tolerance - interval.width - rounding) / 2)
+    if step.lead <= margin:
+        tied = backup(process, discount, step.before, margin)
+        widened = discounted_interval(process, discount, tied)
+        if widened.width + rounding <= tolerance:
+            step, interval = tied, widened
+    return Solution(step.values + middle, step.choices, interval.width + rounding)

@@ -118,7 +118,9 @@ class Run:
             change = float(np.max(abs(step.values - self._shown), where=np.isfinite(step.values), initial=0))
         self._shown = np.nan_to_num(step.values, posinf=0, neginf=0)
         choices = None if self.evaluating else step.choices[self.traced]
-        self.trace.append(Iteration(self.iterations, step.method, change, bound, step.values[self.traced], choices))
+        self.trace.append(
+            Iteration(self.iterations, step.method, change, bound, step.values[self.traced], choices)
+        )
 
     def start_from(self, values: Floats | None) -> None:
         self._shown = 0.0 if values is None else values

@@ -26,6 +26,9 @@ class Solution:
     bound: float  # covers the values and the value of the choices
     errors: Floats | None = None  # the same by state, where that is known
     bias: Floats | None = None
+    following: Floats | None = None  # with a horizon, the values after the first decision
+    changes: Index | None = None  # and how many states change their choice at each stage
+    equals: Mask | None = None  # choices such that the bound covers every policy of them that ends
     notes: tuple[str, ...] = ()
 
     def start_error(self, start: Floats) -> float:
@@ -39,14 +42,16 @@ class Solution:
 class MeaninglessSum(Exception):
     """The total has no value because of the loop through `states`, which `choice` is part of."""
 
-    def __init__(self, reason: str, states: Index, choice: int) -> None:
-        self.reason, self.states, self.choice = reason, states, choice
+    def __init__(self, reason: str, states: Index, choice: int, state: int | None) -> None:
+        self.reason, self.states, self.choice, self.state = reason, states, choice, state
 
 
 def scale_of(process: Process, values: Floats, bound: float) -> float:
     """The largest finite value in size, or the largest reward if no value can be told from 0."""
     largest = float(np.max(abs(values), where=np.isfinite(values), initial=0))
-    return largest - bound if largest > bound else float(abs(process.rewards).max()) if bound < np.inf else 0.0
+    return (
+        largest - bound if largest > bound else float(abs(process.rewards).max()) if bound < np.inf else 0.0
+    )
 
 
 def is_converged(run: Run, bound: float, scale: float, is_cut_short: bool) -> bool:

@@ -1,0 +1,117 @@
+"""`solve` and `evaluate`."""
+
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.engine.threads import using_threads
+from mdp_cli.errors import InputError
+from mdp_cli.model import Model
+from mdp_cli.policy import Policy
+from mdp_cli.result import Interrupted, Result
+from mdp_cli.solvers.arguments import as_guess, as_policy, make_run
+from mdp_cli.solvers.comparison import compared
+from mdp_cli.solvers.details import SolutionDetails
+from mdp_cli.solvers.problem import Problem
+from mdp_cli.solvers.run import DEFAULT_TOLERANCE, INTERRUPTED, Run
+from mdp_cli.solvers.solution import Guess, is_converged, neatened, scale_of
+
+_ROUNDING = "Double precision cannot prove the tolerance for this model."
+_MOST_NEATENED = 10_000
+
+
+def solve(
+    model: Model,
+    *,
+    method: str = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    time_limit: float | None = None,
+    initial: Any = None,
+    threads: int | None = None,
+    q: bool = False,
+    trace: Any = False,
+) -> Result:
+    """Optimal values and a policy that attains them, both within `error_bound` of the truth.
+
+    `initial` is an earlier result, a policy, or a value per state. `q` adds action values to `to_dict()`.
+    `trace` is True, or the numbers of the states to trace. Ctrl-C raises `Interrupted`, with the result so far.
+    """
+    run = make_run(model, False, method, tolerance, max_iterations, time_limit, trace)
+    with using_threads(threads), run.limits.catching_interrupt():
+        result = _result(Problem(model), run, as_guess(model, initial), q)
+    return _unless_interrupted(result, run)
+
+
+def evaluate(
+    model: Model,
+    policy: Any,
+    *,
+    compare: bool = False,
+    method: str = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    time_limit: float | None = None,
+    initial: Any = None,
+    threads: int | None = None,
+    q: bool = False,
+    trace: Any = False,
+) -> Result:
+    """The values of a policy. `compare` adds `loss` and `improvements`; the rest is as in `solve`.
+
+    The policy is an action number per state, a (states, actions) array of probabilities, "uniform",
+    a result, what `load_policy` returns, or a list of these by stage.
+    """
+    run = make_run(model, True, method, tolerance, max_iterations, time_limit, trace)
+    with using_threads(threads), run.limits.catching_interrupt():
+        result = _result(Problem(model, as_policy(model, policy)), run, as_guess(model, initial), q)
+        if compare:
+            optimum = _result(Problem(model), Run(tolerance=tolerance, limits=run.limits), Guess(), False)
+            result = compared(result, optimum)
+    return _unless_interrupted(result, run)
+
+
+def _unless_interrupted(result: Result, run: Run) -> Result:
+    if run.limits.stopped == INTERRUPTED:
+        raise Interrupted(result)
+    return result
+
+
+def _result(problem: Problem, run: Run, guess: Guess, shows_q: bool) -> Result:
+    model, given, sign = problem.model, problem.policy, problem.model.settings.sign
+    run.start_from(guess.values)
+    with np.errstate(over="ignore", invalid="ignore"):  # the bound is infinite if anything overflows
+        solution = problem.solve(run, guess)
+    if np.isnan(solution.values).any() or not solution.bound >= 0:
+        raise InputError("the values are too large for double precision", hint="Scale the rewards down.")
+    scale = scale_of(problem.process, solution.values, solution.bound)
+    if len(solution.values) <= _MOST_NEATENED and not run.stopped:
+        solution = neatened(solution, run.tolerance_at(scale), model.terminal)
+    converged = is_converged(run, solution.bound, scale, bool(run.stopped))
+    if model.settings.criterion == "reach" and model.start is not None:
+        converged &= solution.start_error(model.start) <= DEFAULT_TOLERANCE
+
+    bias = None
+    if solution.bias is not None:
+        bias = sign * solution.bias / model.rate + 0.0
+    return Result(
+        model=model,
+        values=sign * solution.values + 0.0,  # no negative zero
+        rule=Policy(solution.choices) if given is None else given[0] if isinstance(given, list) else given,
+        error_bound=float(solution.bound),
+        converged=bool(converged),
+        method=", ".join(run.phases),
+        iterations=run.iterations,
+        tolerance=run.tolerance_at(scale),
+        details=SolutionDetails(problem, solution),
+        given=given,
+        stopped=None if converged else run.stopped or _ROUNDING,
+        bias=bias,
+        changes=solution.changes if given is None else None,
+        shows_q=shows_q,
+        trace=None
+        if run.traced is None
+        else [line._replace(values=sign * line.values + 0.0) for line in run.trace],
+        traced_states=run.traced,
+        notes=solution.notes,
+    )

@@ -1,0 +1,125 @@
+"""The long-run reward per step: gains within end components, then the best way to them, then the bias."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdp_cli.engine.bellman import choice_values
+from mdp_cli.engine.bounds import backup_rounding, most_gains
+from mdp_cli.engine.chains import restricted
+from mdp_cli.engine.graph import EndComponents, Graph
+from mdp_cli.engine.process import ROUNDOFF, Process
+from mdp_cli.solvers.gains import Gains, component_gains
+from mdp_cli.solvers.quotient import Quotient
+from mdp_cli.solvers.run import Run
+from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution, scale_of
+from mdp_cli.types import Floats, Index, Mask
+
+
+def solve_average(process: Process, run: Run, guess: Guess) -> Solution:
+    """`guess.values` is a bias."""
+    graph = Graph(process)
+    components = graph.end_components()
+    if components.count:
+        gains = component_gains(process, components, run, guess)
+    else:
+        gains = Gains(np.zeros(1), np.zeros(1), np.zeros(process.state_count), process.offsets[:-1])
+    tolerance = run.tolerance_at(scale_of(process, gains.middle, gains.width))
+    routed = _best_routes(graph, components, gains, run, tolerance)
+    bound = (routed.bound + gains.width) * (1 + 4 * ROUNDOFF)
+    finish = _Finish(graph, components, gains, routed.values, run)
+
+    policy, bias = finish.improve(
+        routed.choices, conserving(process, routed) | process.marked(routed.choices)
+    )
+    if routed.bound and not np.array_equal(policy, routed.choices):
+        earned = finish.gains_of(policy, tolerance)
+        wider = bound + earned.bound + float(np.max(routed.values - earned.values, initial=0))
+        if wider <= max(tolerance, 2 * bound):
+            bound = wider
+        else:  # a choice that seemed to keep the gain loses a little of it very many times
+            policy, bias = finish.improve(routed.choices, process.marked(routed.choices))
+    if not run.phases:
+        run.phases.append("graph analysis")
+    run.settle_bound(bound)
+    return Solution(routed.values, policy, bound, bias=bias)
+
+
+def conserving(process: Process, solution: Solution) -> Mask:
+    """The choices after which the expected gain cannot be told from the state's own."""
+    unpaid = process.with_rewards(np.zeros(process.choice_count))
+    return most_gains(unpaid, solution.values) >= -2 * solution.bound
+
+
+def _best_routes(
+    graph: Graph, components: EndComponents, gains: Gains, run: Run, tolerance: float
+) -> Solution:
+    """The gain of each state, and a policy that earns it, if each component earns the middle of its bounds."""
+    process = graph.process
+    worth = np.append(gains.middle, 0.0) if process.can_end else gains.middle
+    if worth.min() == worth.max():
+        choices = np.where(components.labels >= 0, gains.choices, process.offsets[:-1])
+        return Solution(np.full(process.state_count, worth[0]), choices, 0.0)
+    quotient = Quotient(
+        graph,
+        np.full(process.state_count, np.nan),
+        process.offsets[:-1],
+        np.ones(process.choice_count, bool),
+        components,
+        components.spread(gains.middle, -np.inf),
+        process.marked(gains.choices),
+        process.with_rewards(np.zeros(process.choice_count)),
+    )
+    routed = quotient.solve(run.aside(tolerance * 1e-4), NO_GUESS, may_loop=False)
+    return replace(routed, bound=max(routed.bound, ROUNDOFF * float(abs(worth).max())))
+
+
+class _Finish:
+    """Makes the policy best for reward plus bias. Closed classes keep their choices or else are left."""
+
+    def __init__(
+        self, graph: Graph, components: EndComponents, gains: Gains, values: Floats, run: Run
+    ) -> None:
+        process = graph.process
+        self._graph, self._components, self._gains, self._run = graph, components, gains, run
+        self._values = values
+        self._relative = process.with_rewards(process.rewards - values.take(process.owners))
+
+    def improve(self, policy: Index, usable: Mask) -> tuple[Index, Floats]:
+        process, gains = self._relative, self._gains
+        classes = self._closed_classes(policy)
+        if classes.count == 1 == self._components.count and self._components.labels.min() >= 0:
+            if np.array_equal(policy, gains.choices):
+                return policy, gains.bias - gains.bias[np.argmax(classes.labels >= 0)]
+        pinned = gains.bias - gains.bias.take(classes.leaders())
+        closed, bias = classes.labels >= 0, None
+        while True:
+            policy, bias = self._best_until_closed(
+                np.where(closed, pinned, np.nan), Guess(bias, policy), usable
+            )
+            q = np.where(usable, choice_values(process, 1.0, bias), -np.inf)
+            best = np.maximum.reduceat(q, process.offsets[:-1])
+            margin = 4 * (gains.width + backup_rounding(process, float(abs(bias).max())))
+            leaving = closed & (best > q[policy] + margin)
+            switched = np.where(leaving, process.first_of(q == best.take(process.owners)), policy)
+            kept = closed & ~classes.containing(leaving)
+            ends = self._graph.approach(kept | process.ending[switched], process.marked(switched)).reached
+            if not (leaving.any() and ends.all()) or self._run.limits.stopped:
+                return policy, bias
+            policy, closed = switched, kept
+
+    def _best_until_closed(self, known: Floats, guess: Guess, usable: Mask) -> tuple[Index, Floats]:
+        assert guess.policy is not None
+        process, gains = self._relative, self._gains
+        quotient = Quotient(self._graph, known, guess.policy, usable, process=process)
+        return quotient.search(self._run.limits, guess, 2 * gains.width)
+
+    def gains_of(self, policy: Index, tolerance: float) -> Solution:
+        chain = restricted(self._graph.process, policy).with_rewards(np.zeros(len(policy)))
+        closed = self._closed_classes(policy).labels >= 0
+        known = np.where(closed, self._components.spread(self._gains.middle, 0.0), np.nan)
+        quotient = Quotient(Graph(chain), known, chain.offsets[:-1], np.ones(len(policy), bool))
+        return quotient.solve(self._run.aside(tolerance * 1e-4), Guess(self._values), may_loop=False)
+
+    def _closed_classes(self, policy: Index) -> EndComponents:
+        return self._graph.end_components(self._graph.process.marked(policy))

@@ -1,0 +1,78 @@
+"""Action values, ties and stages, worked out from a solution when they are asked for."""
+
+import numpy as np
+
+from mdp_cli.engine.bellman import choice_values, row_means
+from mdp_cli.engine.bounds import backup_rounding
+from mdp_cli.engine.process import spans
+from mdp_cli.result import Details, Stages
+from mdp_cli.solvers.average import conserving
+from mdp_cli.solvers.problem import Problem
+from mdp_cli.solvers.solution import Solution
+from mdp_cli.types import Floats, Index, Mask
+
+
+class SolutionDetails(Details):
+    def __init__(self, problem: Problem, solution: Solution) -> None:
+        self._problem, self._solution = problem, solution
+        self._model, self._process = problem.model, problem.process
+
+    def q(self) -> Floats:
+        model, solution, q = self._model, self._solution, self._backed_up()
+        if model.settings.continuous:
+            q = self._held(q, solution.values if solution.bias is None else solution.bias)
+            if solution.bias is not None:
+                q = np.where(self._process.ending, q, q / model.rate)
+        return model.settings.sign * q + 0.0
+
+    def ties(self) -> Mask:
+        process, solution, q = self._process, self._solution, self._backed_up()
+        starts, counts = process.offsets[:-1], np.diff(process.offsets)
+        if solution.bias is not None:
+            q = np.where(conserving(process, solution), q, -np.inf)
+        best = np.maximum.reduceat(q, starts)
+        sizes = np.where(np.isfinite(best), abs(best), 0)
+        if solution.errors is not None and self._model.settings.criterion == "reach":
+            best = best - (solution.errors + backup_rounding(process, 1.0) * sizes)
+            q = q + row_means(process, solution.errors).take(process.rows)
+        else:
+            best = best - (solution.bound + backup_rounding(process, float(sizes.max())))
+        tied: Mask = q >= best.repeat(counts)
+        if self._problem.policy is None:
+            tied[solution.choices] = True
+        return tied
+
+    def stages(self, states: Index | None) -> Stages | None:
+        if self._model.settings.horizon is None:
+            return None
+        values, choices = self._problem.induction.stages(states)
+        values[:1] = self._solution.values if states is None else self._solution.values[states]
+        values *= self._model.settings.sign
+        values += 0.0
+        return Stages(values, choices if self._problem.policy is None else None)
+
+    def _backed_up(self) -> Floats:
+        process, solution = self._process, self._solution
+        if solution.bias is not None:
+            return choice_values(process, 1.0, solution.bias) - solution.values.take(process.owners)
+        following = solution.values if solution.following is None else solution.following
+        q = choice_values(process, self._model.step_discount, following)
+        q[np.isnan(q)] = -np.inf  # a choice that risks both infinities is never taken
+        if self._model.settings.criterion == "total" and self._model.target is not None:
+            missed = process.ending & ~self._model.target.take(process.owners)
+            q[missed] = following.take(process.owners[missed])
+        return q
+
+    def _held(self, q: Floats, values: Floats) -> Floats:
+        """The value of keeping to each action until the state changes, which no uniformisation rate enters."""
+        process, discount = self._process, self._model.step_discount
+        entries, offsets = spans(process.indptr, process.rows)
+        choices = np.repeat(np.arange(process.choice_count), np.diff(offsets))
+        leaves = process.indices[entries] != process.owners[choices]
+        leaving = np.bincount(choices, process.data[entries] * leaves, process.choice_count) + process.ending
+        here = values.take(process.owners)
+        with np.errstate(all="ignore"):
+            advantage = q - here
+            advantage[(leaving == 0) & (abs(advantage) <= self._solution.bound)] = 0
+            held = here + advantage / (1 - discount + discount * leaving)
+        return np.where(np.isnan(held), q, held)

@@ -1,0 +1,86 @@
+"""Backward induction over a fixed number of decisions. The error is rounding alone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdp_cli.engine.bellman import Backup, backup
+from mdp_cli.engine.bounds import backup_rounding, row_rounding
+from mdp_cli.engine.process import ROUNDOFF, Process
+from mdp_cli.engine.search import SMALLEST_RELATIVE, Step
+from mdp_cli.solvers.run import Run
+from mdp_cli.solvers.solution import Solution
+from mdp_cli.types import Floats, Index
+
+_METHOD = "backward induction"
+
+
+@dataclass(frozen=True, eq=False)
+class Induction:
+    process_at: Callable[[int], Process]  # by stage, from 0
+    is_stationary: bool
+    horizon: int
+    discount: float
+    final: Floats
+    is_probability: bool  # all amounts have one sign, so rounding is relative
+
+    def solve(self, run: Run) -> Solution:
+        values = following = self.final
+        choices, changes = self.process_at(0).offsets[:-1], np.zeros(self.horizon, np.int32)
+        bound, share, stage = 0.0, 0.0, self.horizon
+        run.start_from(values)
+        for stage, step, error in self._backups():
+            if stage + 1 < self.horizon:
+                changes[stage + 1] = np.count_nonzero(step.choices != choices)
+            following, values, choices = step.before, step.values, step.choices
+            bound, share = self.discount * bound + error, share + 4 * row_rounding(self.process_at(stage))
+            run.record(Step(_METHOD, values, choices), bound, run.tolerance_at(step.size))
+            if self._repeats(step):
+                repeats = stage if self.discount == 1 else min(stage, 1 / (1 - self.discount))
+                bound, share, stage = (
+                    bound + repeats * error,
+                    share * self.horizon / (self.horizon - stage),
+                    0,
+                )
+            if stage == 0 or run.stopped or not step.size < np.inf:
+                break
+        if not run.phases:
+            run.phases.append(_METHOD)
+        if stage > 0 or not bound < np.inf:
+            return Solution(np.nan_to_num(values), choices, np.inf, following=following, changes=changes)
+        bound *= 1 + 4 * ROUNDOFF * (self.horizon + 1)
+        errors = None
+        if self.is_probability:
+            errors = np.minimum(2 * bound, 2.1 * share * abs(values) + 1e-10 * SMALLEST_RELATIVE)
+            values, bound = np.where(abs(values) >= 1 - bound, np.sign(values), values), 2 * bound
+        return Solution(values, choices, bound, errors, following=following, changes=changes)
+
+    def stages(self, states: Index | None) -> tuple[Floats, Index]:
+        """The values and choices of these states at every stage."""
+        asked = slice(None) if states is None else states
+        shape = self.horizon, len(self.final[asked])
+        values, choices = np.empty(shape), np.empty(shape, np.int32)
+        for stage, step, _ in self._backups():
+            same = slice(0 if self._repeats(step) else stage, stage + 1)
+            values[same], choices[same] = step.values[asked], step.choices[asked]
+            if same.start == 0:
+                break
+        return values, choices
+
+    def _backups(self) -> Iterator[tuple[int, Backup, float]]:
+        """Last stage first, each with what it adds to the bound."""
+        values, size = self.final, float(abs(self.final).max())
+        for stage in reversed(range(self.horizon)):
+            process = self.process_at(stage)
+            if self.is_probability:
+                step = backup(process, self.discount, values, share=2 * row_rounding(process))
+            else:
+                step = backup(process, self.discount, values, margin=2 * backup_rounding(process, size))
+            values, size = step.values, step.size
+            slack = 0.0 if process.slack is None else float(process.slack.max())
+            yield stage, step, 2 * backup_rounding(process, size) + step.shortfall + slack
+
+    def _repeats(self, step: Backup) -> bool:
+        """Whether every earlier stage is the same as this one."""
+        return self.is_stationary and step.change == 0

@@ -1,0 +1,169 @@
+"""The best gain within each end component, enclosed by the least and greatest of Th − h.
+
+Each round solves a discounted problem, with a discount very near 1, whose rewards are counted from the
+bias so far. So periodic models, and policies with several closed classes, need no care of their own.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdp_cli.engine.bellman import backup
+from mdp_cli.engine.bounds import backup_rounding, least_gains, most_gains, recentred
+from mdp_cli.engine.chains import restricted
+from mdp_cli.engine.graph import EndComponents
+from mdp_cli.engine.process import ROUNDOFF, Process, as_index, grouped, run_offsets
+from mdp_cli.engine.search import Search, Step
+from mdp_cli.solvers.run import Run
+from mdp_cli.solvers.solution import NO_GUESS, Guess
+from mdp_cli.types import Floats, Index
+
+_FIRST_LEAK, _LEAST_LEAK = 2.0**-27, 2.0**-50
+_DAMPING = 0.75  # less than 1, or value iteration would swing for ever on a periodic model
+_ROOM = 0.25  # the share of the tolerance that the components may use
+
+
+@dataclass(frozen=True, eq=False)
+class Gains:
+    low: Floats  # by component; `choices` earn at least this
+    high: Floats
+    bias: Floats  # by state
+    choices: Index
+
+    @property
+    def width(self) -> float:
+        return float(np.max(self.high - self.low)) * (1 + 4 * ROUNDOFF)
+
+    @property
+    def middle(self) -> Floats:
+        return self.low + (self.high - self.low) / 2
+
+
+def component_gains(
+    process: Process, components: EndComponents, run: Run, guess: Guess = NO_GUESS, until_signed: bool = False
+) -> Gains:
+    """`until_signed` goes on until each gain is told from 0, or rounding intervenes."""
+    members, origins = np.flatnonzero(components.labels >= 0), np.flatnonzero(components.inside)
+    if len(origins) == process.choice_count:
+        return _Rounds(process, components.labels, run, until_signed).solve(guess)
+    places = as_index(np.maximum(np.cumsum(components.labels >= 0) - 1, 0))
+    inner = replace(
+        restricted(process, origins),
+        offsets=as_index(run_offsets(places.take(process.owners.take(origins)), len(members))),
+        indices=places.take(process.indices),
+    )
+
+    def lifted(amounts: np.ndarray, elsewhere: np.ndarray | float) -> np.ndarray:
+        return np.where(components.labels >= 0, amounts.take(places), elsewhere)
+
+    def lift_step(step: Step) -> Step:
+        return Step(
+            step.method, lifted(step.values, 0.0), lifted(origins[step.choices], process.offsets[:-1])
+        )
+
+    policy = None if guess.policy is None else inner.first_of(process.marked(guess.policy).take(origins))
+    guess = Guess(
+        None if guess.values is None else guess.values[members],
+        None if policy is None else np.where(policy >= 0, policy, inner.offsets[:-1]),
+    )
+    with run.seen_through(lift_step):
+        gains = _Rounds(inner, components.labels[members], run, until_signed).solve(guess)
+    return replace(gains, bias=lifted(gains.bias, 0.0), choices=lifted(origins[gains.choices], -1))
+
+
+class _Rounds:
+    def __init__(self, process: Process, labels: Index, run: Run, until_signed: bool) -> None:
+        self._process, self._labels, self._run, self._until_signed = process, labels, run, until_signed
+        self._count = int(labels.max()) + 1
+        starts, self._members = grouped(labels, self._count)
+        self._starts = starts[:-1]
+
+    def solve(self, guess: Guess) -> Gains:
+        bias = np.zeros(len(self._labels)) if guess.values is None else guess.values
+        if self._run.method == "vi":
+            return self._relative_value_iteration(bias)
+        process, leak, policy = self._process, _FIRST_LEAK, guess.policy
+        best = gains = self._enclose(process, bias)
+        shaped = process if guess.values is None else recentred(process, 1.0, bias)
+        is_first = True
+        while is_first or not (self._is_enough(best) or self._run.stopped):
+            levelled = shaped if self._count == 1 else self._less_gains(shaped, gains)
+            search = Search(levelled, 1 - leak, policy=policy)
+            search.goal = self._tolerance(gains) / 2
+            for shown in self._run.search_method(search):
+                self._record(shown, search, gains)
+                if self._run.stopped:
+                    break
+            step = self._centred(search.step.before)
+            if not np.isfinite(step).all():
+                break
+            policy, bias = search.policy, bias + step
+            previous, gains = gains, replace(self._enclose(shaped, step), bias=bias)
+            best = min(gains, best, key=lambda each: each.width)
+            if not gains.width < previous.width / 100:
+                if leak == _LEAST_LEAK and not gains.width < previous.width / 2:
+                    break
+                leak = max(leak / 2**12, _LEAST_LEAK)
+            is_first = False
+            if not self._is_enough(best):
+                shaped = recentred(shaped, 1.0, step)
+        return best
+
+    def _relative_value_iteration(self, bias: Floats) -> Gains:
+        least, least_at = np.inf, self._run.iterations
+        while True:
+            step = backup(self._process, 1.0, bias)
+            changes = step.values - bias
+            gains = Gains(
+                self._each(np.minimum, changes), self._each(np.maximum, changes), bias, step.choices
+            )
+            self._run.record(
+                Step("relative value iteration", changes, step.choices), gains.width, self._tolerance(gains)
+            )
+            noise = backup_rounding(self._process, step.size)
+            if gains.width < least:
+                least, least_at = gains.width, self._run.iterations
+            is_stuck = self._run.iterations > 2 * least_at + 100 and gains.width < 1e7 * noise
+            if self._run.stopped or is_stuck or not gains.width > max(self._tolerance(gains), noise):
+                return self._enclose(self._process, bias)
+            bias = self._centred(bias + _DAMPING * changes)
+
+    def _record(self, shown: Step, search: Search, earlier: Gains) -> None:
+        step, offsets = search.step, 0.0 if self._count == 1 else earlier.middle
+        tolerance = self._tolerance(earlier)
+        if self._count == 1 and not self._until_signed:
+            tolerance = _ROOM * self._run.tolerance_at(max(step.low, -step.high, step.high - step.low))
+        search.goal = tolerance / 2
+        if self._run.traced is not None:
+            estimates = step.values - search.discount * step.before
+            shown = shown._replace(values=estimates + (offsets + np.zeros(self._count)).take(self._labels))
+        self._run.record(shown, np.inf, tolerance / _ROOM)
+
+    def _enclose(self, process: Process, bias: Floats) -> Gains:
+        step = backup(process, 1.0, bias)
+        changes, rounding = step.values - bias, backup_rounding(process, step.size)
+        gains = Gains(self._each(np.minimum, changes), self._each(np.maximum, changes), bias, step.choices)
+        if process.slack is None and rounding < self._tolerance(gains) / 1e4:
+            return replace(gains, low=gains.low - rounding, high=gains.high + rounding)
+        most = np.maximum.reduceat(most_gains(process, bias), process.offsets[:-1])
+        least = least_gains(restricted(process, step.choices), bias)
+        return replace(gains, low=self._each(np.minimum, least), high=self._each(np.maximum, most))
+
+    def _less_gains(self, process: Process, gains: Gains) -> Process:
+        return process.with_rewards(process.rewards - gains.middle.take(self._labels).take(process.owners))
+
+    def _tolerance(self, gains: Gains) -> float:
+        sizes = np.maximum(np.maximum(gains.low, -gains.high), 0)
+        return _ROOM * self._run.tolerance_at(float(sizes.max()) or 1e-6 * gains.width)
+
+    def _is_enough(self, gains: Gains) -> bool:
+        if self._until_signed:
+            return bool(np.all((gains.low > 0) | (gains.high < 0) | (gains.low == gains.high)))
+        return gains.width <= self._tolerance(gains)
+
+    def _centred(self, bias: Floats) -> Floats:
+        return bias - bias.take(self._members.take(self._starts)).take(self._labels)
+
+    def _each(self, reduction: np.ufunc, amounts: Floats) -> Floats:
+        ordered = amounts if self._count == 1 else amounts.take(self._members)
+        return np.asarray(reduction.reduceat(ordered, self._starts))

@@ -1,0 +1,64 @@
+"""Classes the loops of a process by what they earn in the long run: more than nothing, or just nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdp_cli.engine.bounds import most_gains
+from mdp_cli.engine.chains import restricted
+from mdp_cli.engine.graph import EndComponents, Graph
+from mdp_cli.solvers.gains import component_gains
+from mdp_cli.solvers.quotient import Quotient
+from mdp_cli.solvers.run import Run
+from mdp_cli.solvers.solution import NO_GUESS
+from mdp_cli.types import Floats, Index, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Loops:
+    earning: Index  # in the states of profitable loops, a choice that keeps to them; elsewhere -1
+    free: EndComponents  # those with no reward at all
+    level: EndComponents  # those with a gain of 0, the free ones among them
+    is_decided: bool = True  # false if a limit stopped the search
+
+
+def classify_loops(graph: Graph, usable: Mask, run: Run) -> Loops:
+    process = graph.process
+    rewards, earning = process.rewards, np.full(process.state_count, -1, np.int32)
+    usable = usable & ~process.ending
+    if (usable & (rewards > 0)).any():
+        components = graph.end_components(usable)
+        usable = components.inside
+    if not (usable & (rewards > 0)).any():
+        free = graph.end_components(usable & (rewards == 0))
+        return Loops(earning, free, free)
+
+    lossless = graph.end_components(usable & (rewards >= 0))
+    paying = lossless.inside & (rewards > 0)
+    earning = process.first_of(paying)
+    earning = np.where(earning >= 0, earning, graph.approach(earning >= 0, lossless.inside).choices)
+    usable = usable & ~components.containing(earning >= 0).take(process.owners)
+    free = graph.end_components(usable & (rewards == 0))
+    mixed = components.only(components.containing(process.states_with(usable & (rewards > 0))))
+    if not mixed.count:
+        return Loops(earning, free, free)
+
+    gains = component_gains(process, mixed, run.aside(0.0), until_signed=True)
+    earning = np.where(mixed.spread(gains.low, 0.0) > 0, gains.choices, earning)
+    is_level = mixed.spread((gains.low <= 0) & (gains.high >= 0), False)
+    margin = 4 * process.state_count**0.5 * mixed.spread(gains.high - gains.low, 0.0)
+    tight = most_gains(process, gains.bias) >= -margin.take(process.owners)
+    level = graph.end_components(free.inside | (mixed.inside & tight & is_level.take(process.owners)))
+    return Loops(earning, free, level, not run.limits.stopped)
+
+
+def potential(graph: Graph, loops: EndComponents, run: Run) -> tuple[Floats, float]:
+    """What is earned on the way from each state of a level loop to its first, and the error of that."""
+    process = graph.process
+    is_first = loops.leaders() == np.arange(process.state_count)
+    routes = np.where(is_first, process.offsets[:-1], graph.approach(is_first, loops.inside).choices)
+    chain = restricted(process, routes)
+    every = np.ones(process.state_count, bool)
+    quotient = Quotient(Graph(chain), np.where(is_first, 0.0, np.nan), chain.offsets[:-1], every)
+    solution = quotient.solve(run.aside(1e-14 * float(abs(chain.rewards).max())), NO_GUESS, may_loop=False)
+    return solution.values, solution.bound

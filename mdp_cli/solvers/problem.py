@@ -1,0 +1,105 @@
+"""A model, or what a policy leaves of it, handed to the solver of its criterion."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from mdp_cli.engine.chains import under_policy
+from mdp_cli.engine.process import Process
+from mdp_cli.errors import InputError
+from mdp_cli.model import Model
+from mdp_cli.policy import AnyPolicy, Policy
+from mdp_cli.solvers.average import solve_average
+from mdp_cli.solvers.discounted import solve_discounted
+from mdp_cli.solvers.finite import Induction
+from mdp_cli.solvers.reach import solve_reach
+from mdp_cli.solvers.run import Run
+from mdp_cli.solvers.solution import Guess, MeaninglessSum, Solution
+from mdp_cli.solvers.total import solve_total
+
+_STATES_NAMED = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    model: Model
+    policy: AnyPolicy | None = None
+
+    @cached_property
+    def process(self) -> Process:
+        """The model's process, with the rewards that the criterion counts."""
+        model = self.model
+        if model.settings.criterion != "reach":
+            return model.process
+        assert model.target is not None
+        rewards = np.zeros(model.process.choice_count)
+        rewards[model.process.offsets[:-1][model.target]] = model.settings.sign
+        return model.process.with_rewards(rewards)
+
+    @cached_property
+    def induction(self) -> Induction:
+        model, settings, policy = self.model, self.model.settings, self.policy
+        assert settings.horizon is not None
+        final = np.zeros(len(model.states)) if model.final is None else settings.sign * model.final
+        final = np.where(model.terminal, self.process.rewards.take(self.process.offsets[:-1]), final)
+        chain_of = lru_cache(maxsize=1)(self._under)
+        return Induction(
+            lambda stage: chain_of(policy[stage] if isinstance(policy, list) else policy),
+            not isinstance(policy, list),
+            settings.horizon,
+            model.step_discount,
+            final,
+            settings.criterion == "reach",
+        )
+
+    def solve(self, run: Run, guess: Guess) -> Solution:
+        model, settings = self.model, self.model.settings
+        if settings.horizon is not None:
+            return self.induction.solve(run)
+        assert not isinstance(self.policy, list)
+        process = self._under(self.policy)
+        if self.policy is not None:
+            guess = Guess(guess.values)
+        if settings.criterion == "discounted":
+            return solve_discounted(process, model.step_discount, run, guess)
+        if settings.criterion == "average":
+            return solve_average(process, run, guess)
+        if settings.criterion == "reach":
+            assert model.target is not None
+            return solve_reach(process, model.target, settings.sign, model.start, run, guess)
+        try:
+            miss = np.inf if settings.costs and not settings.minimize else -np.inf
+            return solve_total(process, model.target, miss, run, guess)
+        except MeaninglessSum as fault:
+            raise self._located(fault) from None
+
+    def _under(self, rule: Policy | None) -> Process:
+        if rule is None:
+            return self.process
+        return under_policy(self.process, rule.choices, rule.offsets, rule.weights)
+
+    def _located(self, fault: MeaninglessSum) -> InputError:
+        model, choice = self.model, fault.choice
+        if isinstance(self.policy, Policy):
+            choice = int(
+                self.policy.choices[choice if self.policy.offsets is None else self.policy.offsets[choice]]
+            )
+        state, action = (
+            int(model.owners_of(np.array([choice]))[0]),
+            int(model.actions_of(np.array([choice]))[0]),
+        )
+        names = ", ".join(f"'{model.states[member]}'" for member in fault.states[:_STATES_NAMED].tolist())
+        if len(fault.states) > _STATES_NAMED:
+            names += f" and {len(fault.states) - _STATES_NAMED:,} more states"
+        reason = fault.reason
+        if fault.state is not None:
+            reason = reason.replace("{state}", f"state '{model.states[fault.state]}'")
+        message = f"the total has no meaning because of the loop through {names} (action '{model.actions[action]}'): {reason}"
+        remedy = (
+            "Check the signs of its rewards"
+            if model.settings.has_target
+            else "Name a target that must be reached"
+        )
+        hint = f"{remedy}, or use the average criterion (--criterion average) or a discount below 1."
+        return InputError(message, model.locate(state, action), hint)

@@ -1,0 +1,41 @@
+"""The probability of reaching a target, with no horizon."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdp_cli.engine.graph import Graph
+from mdp_cli.engine.process import Process
+from mdp_cli.solvers.quotient import Quotient
+from mdp_cli.solvers.run import Run
+from mdp_cli.solvers.solution import Guess, Solution
+from mdp_cli.types import Floats, Mask
+
+
+def solve_reach(
+    process: Process, target: Mask, sign: int, start: Floats | None, run: Run, guess: Guess
+) -> Solution:
+    """The only reward is `sign`, paid in the target: -1 asks for the least probability."""
+    graph, loops = Graph(process), None
+    first = process.offsets[:-1]
+    if sign < 0 or process.choice_count == process.state_count:
+        possible, avoiding = graph.forced(target)
+        certain = ~graph.approach(~possible).reached
+        fixed = np.where(possible, first, process.first_of(avoiding))
+    else:
+        possible = graph.approach(target).reached
+        sure, keeping = graph.sure(target, within=possible)
+        certain = sure.reached
+        preferred = process.first_of(keeping)
+        fixed = graph.leading_to(target | ~certain, np.where(preferred >= 0, preferred, first), keeping)
+        loops = graph.end_components((possible & ~certain).take(process.owners))
+    known = np.where(certain, float(sign), np.where(possible, np.nan, 0.0))
+    if guess.values is None and run.method in ("vi", "gs"):
+        guess = guess._replace(values=sign * target.astype(float))
+        run.start_from(guess.values)
+    every = np.ones(process.choice_count, bool)
+    solution = Quotient(graph, known, fixed, every, loops).solve(run, guess, False, start)
+    assert solution.errors is not None or solution.bound == np.inf
+    return replace(
+        solution, values=sign * np.clip(sign * solution.values, 0, 1), bound=min(solution.bound, 1.0)
+    )
