@@ -51,7 +51,7 @@ def grid_text(side):
     cells = np.where(np.random.default_rng(0).random((side, side)) < 0.15, "#", ".")
     cells[0, 0], cells[-1, -1] = "S", "G"
     rows = "".join(f"    {''.join(line)}\n" for line in cells)
-    return f"discount: 0.99\ngrid:\n  step: -1\n  slip: 0.2\n  cells: {{G: {{terminal: true}}}}\n  map: |\n{rows}"
+    return "discount: 0.99\ngrid:\n  step: -1\n  slip: 0.2\n  cells: {G: {terminal: true}}\n  map: |\n" + rows
 
 
 def policy_rows(pairs, result):

@@ -46,6 +46,13 @@ def test_gamblers_ruin(p, goal, purse):
     assert found.converged
 
 
+@both_policies
+@pytest.mark.parametrize("horizon", [None, 5])
+def test_the_total_reward_includes_the_last_state(policy, horizon):
+    found = mdp_cli.analyze(load("lake", discount=1, horizon=horizon), policy)
+    assert found.totals["reward"] == approx(found.result.start_value, abs=1e-6)
+
+
 def test_periodic_and_multichain(mdp):
     record = mdp.json("analyze", path("fork"))
     assert record["shares"] == approx({"top": 0, "tick": 1 / 6, "tock": 1 / 6, "rest": 2 / 3})

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import mdp_cli
-from mdp_cli.analysis import matching, sweeping
+from mdp_cli.analysis import matching, sweep_cases, sweeping
 from tests.analysis_cases import load, path
 
 # Waiting is worth 1 / (1 - discount), so it beats the prize of 3 once the discount passes 2/3.
@@ -48,7 +48,7 @@ def test_each_point_is_a_separate_solve(name, options, varied, values):
     found = mdp_cli.sweep(load(name, **options), {varied: values})
     policies = []
     for value, point in zip(values, found.points, strict=True):
-        setting = {varied: value} if varied in sweeping.SETTINGS else {"parameters": {varied: value}}
+        setting = {varied: value} if varied in sweep_cases.SETTINGS else {"parameters": {varied: value}}
         result = mdp_cli.solve(load(name, **options | setting))
         assert point.start_value == approx(result.start_value, abs=2e-6)
         policies.append({state: action for state, action in result.to_dict()["policy"].items() if action})
@@ -58,8 +58,8 @@ def test_each_point_is_a_separate_solve(name, options, varied, values):
 
 def test_a_discount_alone_does_not_rebuild_and_starts_warm(monkeypatch):
     loads, initials = [], []
-    load_model, valued = sweeping.load_model, sweeping.valued
-    monkeypatch.setattr(sweeping, "load_model", lambda *given: loads.append(given) or load_model(*given))
+    load_model, valued = sweep_cases.load_model, sweeping.valued
+    monkeypatch.setattr(sweep_cases, "load_model", lambda *given: loads.append(given) or load_model(*given))
     monkeypatch.setattr(
         sweeping,
         "valued",
@@ -68,7 +68,7 @@ def test_a_discount_alone_does_not_rebuild_and_starts_warm(monkeypatch):
     found = mdp_cli.sweep(path("shop"), {"fee": [1, 2], "discount": np.linspace(0.5, 0.9, 3)})
     assert (len(loads), found.values.shape) == (2, (2, 3))
     assert [initial is not None for initial in initials] == [False] + [True] * 5
-    assert [point.changes.since for point in found.points[1:]] == [0, 1, 0, 3, 4]
+    assert [point.since for point in found.points[1:]] == [0, 1, 0, 3, 4]
 
 
 def test_a_model_that_uses_the_discount_is_rebuilt(mdp):
@@ -148,6 +148,7 @@ def test_a_point_that_is_not_proved(mdp):
         (["--vary", "fee=1,2", "--set", "fee=3"], 1, "both set and varied"),
         (["--vary", "discount=0.5,2"], 1, "with discount=2"),
         (["--vary", "fee=1,2", "--state", "stok=1"], 1, "stok"),
+        (["--vary", "capacity=1,2", "--state", "stock=1", "--state", "stock=3"], 1, "stock=3"),
         (["--vary", "fee=0:1:1000", "--vary", "discount=0:0.9:1000"], 1, "limit"),
     ],
 )

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_cli.analysis.course import StateText, choice_amounts, rules_of, start_of, valued
+from mdp_cli.analysis.course import StateText, closing_amounts, rules_of, start_of, valued
+from mdp_cli.analysis.measures import Mean, measures
 from mdp_cli.analysis.visits import moves_between, stationary, visits
 from mdp_cli.engine.chains import under_policy
 from mdp_cli.engine.graph import strong_components
 from mdp_cli.engine.process import ROUNDOFF
 from mdp_cli.model import Model
-from mdp_cli.names import Columns
 from mdp_cli.policy import Policy
 from mdp_cli.progress import Working, tell
 from mdp_cli.result import Result
@@ -28,19 +28,13 @@ class Endings(NamedTuple):
     probabilities: Floats
 
 
-class Mean(NamedTuple):
-    value: float
-    bound: float
-    kind: str  # variable, label, action, choice, let or reward
-
-
 class _Flow(NamedTuple):
     shares: Floats
     visits: Floats
     use: Floats  # the long-run share of each choice
     passing_use: Floats  # how much each choice is used on the way
     endings: Endings
-    unfinished: float
+    closing: Floats  # the probability of finishing in each state: a terminal one, or any at the horizon
     jumps: float
     error_bound: float
     visits_bound: float
@@ -116,10 +110,10 @@ def analyze(model: Model, policy: Any = None, *, start: StateText | None = None,
         start=beginning,
         shares=flow.shares,
         visits=flow.visits,
-        measures=_measures(model, flow.shares, flow.use, flow.error_bound),
-        passing=_measures(model, flow.visits, flow.passing_use, flow.visits_bound) if flow.jumps else {},
+        measures=measures(model, flow.shares, flow.use, flow.error_bound),
+        passing=_totals(model, flow),
         endings=flow.endings,
-        unfinished=flow.unfinished,
+        unfinished=float(flow.closing[~model.terminal].sum()),
         settling_steps=flow.jumps,
         error_bound=flow.error_bound,
         visits_bound=flow.visits_bound,
@@ -162,7 +156,7 @@ def _long_run(model: Model, rule: Policy, start: Floats) -> _Flow:
         use=shares @ mixing,
         passing_use=counts @ mixing / model.rate,
         endings=Endings(ends, np.where(model.terminal[ends], 0, sizes[order]), chances[order]),
-        unfinished=0.0,
+        closing=shares * model.terminal,
         jumps=float(jumps),
         error_bound=float(np.fmin(bound + leak, 2)),
         visits_bound=float(np.nan_to_num(on_the_way.errors.sum(), nan=np.inf, posinf=np.inf)) / model.rate,
@@ -190,55 +184,20 @@ def _up_to_horizon(model: Model, rules: list[Policy], start: Floats, horizon: in
         use=use / max(horizon, 1),
         passing_use=use,
         endings=Endings(ends, np.zeros(len(ends), np.int64), now[ends]),
-        unfinished=float(now[~terminal].sum()),
+        closing=now,
         jumps=float(counts.sum()),
         error_bound=bound,
         visits_bound=bound * horizon,
     )
 
 
-def _measures(model: Model, weights: Floats, use: Floats, bound: float) -> dict[str, Mean]:
-    """Each quantity of the model, summed with these weights on states and on choices."""
-    found: dict[str, Mean] = {}
-
-    def add(kind: str, name: str, value: float, largest: float = 1.0) -> None:
-        found[f"{name} ({kind})" if name in found else name] = Mean(float(value), bound * largest, kind)
-
-    def add_columns(kind: str, columns: Columns, shares: Floats) -> None:
-        for name, column in columns.items():
-            if column.dtype.kind in "biuf":
-                numbers = np.where(np.isnan(column), 0, column).astype(float)
-                add(kind, name, shares @ numbers, float(abs(numbers).max(initial=0)))
-            else:
-                stated = np.not_equal(column, np.array(None))
-                for word, share in _tally(column[stated].astype(str), shares[stated]):
-                    add(kind, f"{name}={word}", share)
-
-    states = np.flatnonzero(weights)
-    choices = np.flatnonzero(use)
-    owners = model.owners_of(choices)
-    choices, owners = choices[~model.terminal[owners]], owners[~model.terminal[owners]]
-    add_columns("variable", model.states.columns(states), weights[states])
-    for name, members in model.labels.items():
-        add("label", name, weights[members].sum())
-    if not len(choices):
-        return found
-    actions = model.actions_of(choices, owners)
-    if model.source is not None:
-        add_columns("let", model.source.means(owners, actions), use[choices])
-    by_action = np.bincount(actions, use[choices])
-    taken = np.flatnonzero(by_action)
-    chosen = model.actions.columns(taken)
-    add_columns("choice", chosen, by_action[taken])
-    names = [name.partition("(")[0] if chosen else name for name in model.actions.take(taken)]
-    for name, share in _tally(np.array(names, object), by_action[taken]):
-        add("action", f"action={name}", share)
-    if model.settings.criterion != "reach":
-        name = "cost" if model.settings.costs else "reward"
-        add_columns("reward", {name: choice_amounts(model, choices)}, use[choices])
-    return found
-
-
-def _tally(words: Any, weights: Floats) -> list[tuple[str, float]]:
-    distinct, which = np.unique(words, return_inverse=True)
-    return list(zip(distinct.tolist(), np.bincount(which, weights).tolist(), strict=True))
+def _totals(model: Model, flow: _Flow) -> dict[str, Mean]:
+    """Sums over the settling steps. That of the reward includes what the last state pays."""
+    totals = measures(model, flow.visits, flow.passing_use, flow.visits_bound) if flow.jumps else {}
+    for name, (value, bound, kind) in totals.items():
+        if kind == "reward":
+            last = np.flatnonzero(flow.closing)
+            amounts = closing_amounts(model)[last]
+            bound += flow.error_bound * abs(amounts).max(initial=0)
+            totals[name] = Mean(value + float(flow.closing[last] @ amounts), bound, kind)
+    return totals

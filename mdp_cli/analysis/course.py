@@ -15,7 +15,7 @@ from mdp_cli.result import Result, Stages
 from mdp_cli.solvers.api import evaluate, solve
 from mdp_cli.types import Floats, Index
 
-MAX_STAGE_ENTRIES = 200_000_000
+MAX_STAGE_ENTRIES = 50_000_000
 
 StateText = str | int  # a name, a label or a condition; or a position in `model.states`
 
@@ -49,10 +49,14 @@ def rules_of(result: Result) -> list[Policy]:
     return [Policy(stage) for stage in choices]
 
 
+def listed(texts: StateText | Iterable[StateText]) -> list[StateText]:
+    return [texts] if isinstance(texts, str | int | np.integer) else list(texts)
+
+
 def select(model: Model, texts: StateText | Iterable[StateText]) -> Index:
     """The states meant, in the order given and each once."""
     found: list[Index] = [np.empty(0, np.int64)]
-    for text in [texts] if isinstance(texts, str | int | np.integer) else texts:
+    for text in listed(texts):
         if not isinstance(text, str) and not 0 <= text < len(model.states):
             raise InputError(f"there is no state {text}", hint=f"They run from 0 to {len(model.states) - 1}.")
         found.append(model.select(text) if isinstance(text, str) else np.array([text]))
@@ -62,13 +66,18 @@ def select(model: Model, texts: StateText | Iterable[StateText]) -> Index:
     return states[np.sort(np.unique(states, return_index=True)[1])]
 
 
+def first_live_state(model: Model) -> int:
+    """What stands in for the start of a model that has none."""
+    return int(np.argmin(model.terminal))
+
+
 def start_of(model: Model, start: StateText | None) -> tuple[Floats, tuple[str, ...]]:
     """A probability per state, even over those that `start` means, and any note on how it was chosen."""
     if start is None and model.start is not None:
         return model.start, ()
     notes: tuple[str, ...] = ()
     if start is None:
-        start = int(np.argmin(model.terminal))
+        start = first_live_state(model)
         notes = (
             f"The model has no start, so this starts in '{model.states[start]}'. --start picks another.",
         )
@@ -105,17 +114,15 @@ def closing_amounts(model: Model) -> Floats:
 
 def counted_outcomes(model: Model, choices: Index, limit: int) -> Outcomes:
     """Outcomes as the criterion counts them: `reach` ignores rewards, and uniformisation leaves no trace."""
-    listed = model.outcomes(choices, limit)
+    found = model.outcomes(choices, limit)
     if model.settings.continuous and model.source is None:
-        choice = runs_of(listed.offsets)
-        real = listed.next != model.owners_of(choices)[choice]
+        choice = runs_of(found.offsets)
+        real = found.next != model.owners_of(choices)[choice]
         offsets = offsets_of(np.bincount(choice[real], minlength=len(choices)))
-        listed = Outcomes(
-            offsets, listed.next[real], listed.weight[real], listed.reward[real], listed.running
-        )
+        found = Outcomes(offsets, found.next[real], found.weight[real], found.reward[real], found.running)
     if model.settings.criterion == "reach":
-        return replace(listed, reward=np.zeros(len(listed.next)), running=None)
-    return listed
+        return replace(found, reward=np.zeros(len(found.next)), running=None)
+    return found
 
 
 def runs_of(offsets: Index) -> Index:

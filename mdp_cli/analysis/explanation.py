@@ -20,6 +20,7 @@ from mdp_cli.analysis.course import (
 )
 from mdp_cli.analysis.visits import moves_between
 from mdp_cli.engine.chains import under_policy
+from mdp_cli.engine.process import spans
 from mdp_cli.errors import InputError
 from mdp_cli.model import Model
 from mdp_cli.outcomes import TooManyOutcomes
@@ -76,7 +77,7 @@ class Equations:
     gains: Floats
     discount: float
     weights: Any  # a sparse row per equation
-    values: Floats  # of every state
+    values: Floats  # by state; with a horizon, NaN in those that the equations do not name
     next_values: Floats
 
     @property
@@ -140,7 +141,7 @@ def explain(
     states = _chosen_states(model, state, matrix, every_state)
     stage = _checked_stage(model, stage)
     result = valued(model, policy, **solver)
-    rule, values, following = _at_stage(result, stage)
+    rule, values, following = _at_stage(result, stage, states)
     wants_system = matrix or result.given is not None
     explainer = _Explainer(result, rule, values, following)
     return Explanation(
@@ -178,15 +179,24 @@ def _checked_stage(model: Model, stage: int | None) -> int | None:
     return stage or 0
 
 
-def _at_stage(result: Result, stage: int | None) -> tuple[Policy, Floats, Floats]:
+def _at_stage(result: Result, stage: int | None, states: Index) -> tuple[Policy, Floats, Floats]:
     """The rule, the unknowns of the equations, and those that the next states have."""
     if stage is None:
         unknowns = result.values if result.bias is None else result.bias
         return result.rule, unknowns, unknowns
-    values, choices = stages_of(result)
-    rule = result.rule_at(stage) if choices is None else Policy(choices[stage])
-    following = values[stage + 1] if stage + 1 < len(values) else closing_amounts(result.model)
-    return rule, values[stage], following
+    process = result.model.process
+    rows = np.unique(process.rows[spans(process.offsets, states)[0]])
+    named = np.union1d(states, process.indices[spans(process.indptr, rows)[0]])
+    stages, rule = stages_of(result, named), result.rule_at(stage)
+    if stages.choices is not None:
+        rule = Policy(rule.choices.copy())
+        rule.choices[named] = stages.choices[stage]
+    values, following = np.full(process.state_count, np.nan), closing_amounts(result.model)
+    values[named] = stages.values[stage]
+    if stage + 1 < len(stages.values):
+        following = values.copy()
+        following[named] = stages.values[stage + 1]
+    return rule, values, following
 
 
 class _Explainer:

@@ -1,11 +1,60 @@
-"""Finding the states or actions of one model among those of another."""
+"""Setting a result beside that of a similar model, whose states and actions may differ."""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from mdp_cli.model import NO_ACTION, Model
 from mdp_cli.names import Names, NumberedNames
+from mdp_cli.result import Result
 from mdp_cli.types import Index
 
 _FEW = 2_000
+
+
+class Changes(NamedTuple):
+    """The states that act otherwise. Each action is numbered as in its own model."""
+
+    states: Index
+    before: Index
+    after: Index
+
+
+class Neighbour:
+    """The result of a similar model, seen from `model`."""
+
+    def __init__(self, result: Result, model: Model) -> None:
+        self._result, self._model = result, model
+        self._places = positions_in(result.model.states, model.states)
+
+    def initial(self) -> Result | None:
+        """Where to start solving. A new state takes the value of the last one before it that is known."""
+        result, settings = self._result, self._model.settings
+        if settings.horizon is not None or settings.criterion != result.model.settings.criterion:
+            return None
+        if result.model.process is self._model.process:
+            return result
+        known = np.maximum.accumulate(np.where(self._places >= 0, np.arange(len(self._places)), 0))
+        places = np.maximum(self._places[known], 0)
+        bias = None if result.bias is None else result.bias[places]
+        return replace(result, values=result.values[places], bias=bias)
+
+    def changes_to(self, result: Result) -> Changes | None:
+        """None if either policy is random."""
+        if result.rule.is_random or self._result.rule.is_random:
+            return None
+        before, after = self._result.policy[self._places], result.policy
+        old, new = self._result.model.actions, result.model.actions
+        expected = before
+        if old is not new:
+            taken = np.flatnonzero(np.bincount(before + 1)[1:])
+            renumbered = np.full(len(old) + 1, NO_ACTION)
+            renumbered[taken] = new.find_all(old.take(taken))
+            expected = renumbered[before]
+        acts_in_both = (self._places >= 0) & (before != NO_ACTION) & (after != NO_ACTION)
+        states = np.flatnonzero(acts_in_both & (expected != after))
+        return Changes(states, before[states], after[states])
 
 
 def positions_in(known: Names, names: Names) -> Index:

@@ -83,6 +83,15 @@ class Simulation:
         assert self.path is not None
         return np.append(self.path.states[:1], self.path.next) if len(self.path.next) else self.last_states
 
+    @cached_property
+    def closing(self) -> float:
+        """What the last state of a lone episode pays, with no discount."""
+        model = self.result.model
+        is_paid = (
+            self.endings[0] in (Ending.TERMINAL, Ending.HORIZON) and model.settings.criterion != "average"
+        )
+        return float(closing_amounts(model)[self.last_states[0]]) if is_paid else 0.0
+
     @property
     def cut_short(self) -> int:
         """How many episodes the limit on steps stopped."""

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.linear import solve_system
-from mdp_cli.engine.process import ROUNDOFF
+from mdp_cli.engine.linear import SMALL_FACTORS, Solver, factors_within
+from mdp_cli.engine.multigrid import Smoother
+from mdp_cli.engine.process import ROUNDOFF, unsigned
+from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats, Index
 
-_AIM = 1e-9
-_REFINEMENTS = 4
+_AIM, _ENOUGH = 1e-9, 2e-7  # relative errors: where more digits come cheaply, and where they do not
+_REFINEMENTS = 8
 _MOST_ELIMINATED = 1000
-_ANCHOR_SWEEPS = 30
+_ANCHOR_SWEEPS = 3
 _ANCHOR_TRIES = 4
 _WIDE = np.longdouble
 
@@ -40,14 +42,13 @@ def visits(moves: Any, inside: Index, arriving: Floats) -> Visits:
     """`arriving` enters the states `inside`, from each of which the chain is sure to leave them."""
     if not len(inside):
         return Visits(arriving, arriving, 0.0)
-    rows = moves[inside]
-    within = rows[:, inside]
+    rows, outside = moves[inside], np.ones(moves.shape[1])
+    outside[inside] = 0
+    within, exits = rows[:, inside], rows @ outside
     with np.errstate(all="ignore"):  # a failed solve shows in the bound
-        found = _solved(within, rows.astype(_WIDE) @ np.ones(rows.shape[1], _WIDE), arriving)
+        found = _solved(within, exits, rows.astype(_WIDE) @ np.ones(len(outside), _WIDE), arriving)
         if len(inside) <= _MOST_ELIMINATED and not _relative_error(found) <= _AIM:
-            outside = np.ones(rows.shape[1])
-            outside[inside] = 0
-            return min(found, _eliminated(within.toarray(), rows @ outside, arriving), key=_relative_error)
+            return min(found, _eliminated(within.toarray(), exits, arriving), key=_relative_error)
     return found
 
 
@@ -57,12 +58,13 @@ def stationary(moves: Any, classes: Index, weights: Floats) -> tuple[Floats, flo
     The shares in a class are in proportion to the visits between two stays in any one state, its anchor.
     A rare anchor makes that system ill-conditioned, so the busiest state known is used.
     """
-    leaving = moves @ np.ones(len(classes))
-    busy = _rough_shares(moves, leaving)
+    if len(classes) == len(weights):
+        return weights[classes], 0.0
+    busy = _rough_shares(moves)
     best, anchors = (weights[classes] / np.bincount(classes)[classes], 2.0), np.empty(0, np.int64)
     for _ in range(_ANCHOR_TRIES):
         previous, anchors = anchors, _busiest(busy, classes, len(weights))
-        if best[1] <= _AIM or np.array_equal(previous, anchors):
+        if best[1] <= 3 * _ENOUGH or np.array_equal(previous, anchors):
             break
         counts = np.zeros(len(classes))
         counts[anchors] = 1
@@ -75,20 +77,35 @@ def stationary(moves: Any, classes: Index, weights: Floats) -> tuple[Floats, flo
             bound = float(weights @ (2 * errors / totals)) + len(classes) * ROUNDOFF
             if bound < best[1]:
                 best = counts * (weights / totals)[classes], bound
-        busy = np.nan_to_num(counts, nan=np.inf)
+        busy = counts
     return best
 
 
-def _rough_shares(moves: Any, leaving: Floats) -> Floats:
-    shares, entering = np.ones(len(leaving)), moves.T
-    pace = 0.9 / (leaving.max() or 1)
-    for _ in range(_ANCHOR_SWEEPS):
-        shares += pace * (entering @ shares - leaving * shares)
+def _system(moves: Any, leak: Floats) -> System:
+    rows = sparse.csr_array(moves)
+    rows.sort_indices()
+    return System((unsigned(rows.indptr), unsigned(rows.indices), rows.data), leak)
+
+
+def _balance(moves: Any, leaving: Any) -> System:
+    """The equations that set each state's outflow against its inflow."""
+    return _system(moves.T, np.asarray(leaving - moves.T @ np.ones(len(leaving)), float))
+
+
+def _rough_shares(moves: Any) -> Floats:
+    """Where a chain that slowly dies out gathers, from an even start."""
+    even = np.ones(moves.shape[0])
+    leaving = moves @ even
+    system = _balance(moves, np.where(leaving > 0, (1 + 1e-6) * leaving, 1))
+    smoother, shares = Smoother(system), np.zeros(len(even))
+    with np.errstate(all="ignore"):
+        for _ in range(_ANCHOR_SWEEPS):
+            shares += smoother(system.residual(even, shares))
     return shares
 
 
 def _busiest(amounts: Floats, classes: Index, count: int) -> Index:
-    most = np.full(count, -np.inf)
+    amounts, most = np.nan_to_num(amounts, nan=np.inf), np.full(count, -np.inf)
     np.maximum.at(most, classes, amounts)
     states = np.flatnonzero(amounts == most[classes])[::-1]
     first = np.empty(count, np.int64)
@@ -100,31 +117,42 @@ def _relative_error(found: Visits) -> float:
     return float(np.nan_to_num(found.errors.sum() / found.counts.sum(), nan=np.inf, posinf=np.inf))
 
 
-def _solved(within: Any, leaving: Any, arriving: Floats) -> Visits:
+def _solved(within: Any, exits: Floats, leaving: Any, arriving: Floats) -> Visits:
     """Solves xA = b. What a residual adds to the counts is itself times the expected stay from its state."""
-    system = sparse.csr_array(sparse.diags_array(leaving.astype(float)) - within)
-    transposed, wide = sparse.csr_array(system.T), within.astype(_WIDE)
-    longest = np.diff(system.indptr).max() + np.diff(transposed.indptr) + 4
-    rounding = longest * np.finfo(_WIDE).eps
+    onward, balance, wide = _system(within, exits), _balance(within, leaving), within.astype(_WIDE)
+    rounding = (np.diff(within.indptr).max() + np.diff(balance.entries[0]) + 6) * np.finfo(_WIDE).eps
+    is_direct = factors_within(onward, SMALL_FACTORS)
 
-    stay = abs(solve_system(system, np.ones(len(arriving)), rtol=0.3 / np.sqrt(len(arriving))))
-    # If A·stay ≥ least > 0 in every state, then stay / least is no less than the true expected stay.
-    least = float(np.min((1 - 2 * rounding) * leaving * stay - wide @ stay.astype(_WIDE)))
+    stay, spent, solver = np.zeros(len(exits)), np.zeros(len(exits)), Solver(is_direct)
+    for _ in range(_REFINEMENTS):
+        stay = abs(stay + solver.solve(onward, 1 - spent, 0.01))
+        spent = (leaving * stay - wide @ stay.astype(_WIDE)).astype(float)
+        # If A·stay ≥ least > 0 in every state, then stay / least is no less than the true expected stay.
+        least = float(
+            np.min(spent - 2 * rounding * (leaving * stay + abs(spent)) - 2 * ROUNDOFF * abs(spent))
+        )
+        if least > 0.25 or not stay.any():
+            break
     stay = stay / least if least > 0 else np.full(len(stay), np.inf)
 
-    counts, residual = np.zeros(len(arriving), _WIDE), arriving
-    accuracy = 1e-11
+    # One sweep spreads what arrives in a few states. From such a residual BiCGSTAB would break down.
+    counts = np.zeros(len(stay), _WIDE) if is_direct else Smoother(balance)(arriving).astype(_WIDE)
+    residual = (arriving + wide.T @ counts - leaving * counts).astype(float)
+    aim, reduction, solver = _AIM if is_direct else _ENOUGH, 1e-9, Solver(is_direct)
+    best = Visits(np.zeros(len(stay)), np.full(len(stay), np.inf), np.inf)
     for _ in range(_REFINEMENTS):
-        counts = abs(counts + solve_system(transposed, residual, rtol=accuracy))
+        counts = abs(counts + solver.solve(balance, residual, reduction))
         inflow, outflow = arriving + wide.T @ counts, leaving * counts
         residual = (inflow - outflow).astype(float)
         doubt = abs(residual) + (rounding * (inflow + outflow)).astype(float)
         errors = doubt * stay + ROUNDOFF * counts.astype(float)
         found = Visits(counts.astype(float), errors, float(doubt.sum()))
-        if not _AIM < _relative_error(found) < np.inf:
+        earlier, error = _relative_error(best), _relative_error(found)
+        best = found if error <= earlier else best
+        if not aim < error < earlier / 2:
             break
-        accuracy = max(0.01 * _AIM / _relative_error(found), 1e-11)
-    return found
+        reduction = max(0.1 * aim / error, 1e-9)
+    return best
 
 
 def _eliminated(within: Floats, exits: Floats, arriving: Floats) -> Visits:

@@ -6,17 +6,26 @@ from typing import Any
 import click
 
 from mdp_cli.cli.inputs import read_model_and_policy, select_states
-from mdp_cli.cli.options import FILE, examples, model_options, output_options, policy_option, solver_options
+from mdp_cli.cli.options import (
+    FILE,
+    Sectioned,
+    examples,
+    model_options,
+    output_options,
+    policy_option,
+    solver_options,
+)
 from mdp_cli.cli.output import Output, finish
 from mdp_cli.settings import Options
 
 
 @click.command(
+    cls=Sectioned,
     epilog=examples(
         "mdp analyze inventory.yaml",
         "mdp analyze gridworld.yaml --policy uniform --start '(1,2)'",
         "mdp analyze inventory.yaml -o shares.csv --plot shares.png",
-    )
+    ),
 )
 @click.argument("source", metavar="[MODEL]", type=FILE, required=False)
 @policy_option()
@@ -32,10 +41,10 @@ def command(
     solver: dict[str, Any],
     output: Output,
 ) -> None:
-    """Compute what the optimal policy, or --policy, does from the start.
+    """Compute exactly what a policy does from the start.
 
-    The long-run share of each state, the mean of each variable, label and let, the probability of each
-    ending, and the expected steps.
+    For the optimal policy or --policy: the long-run share of each state, the mean of each variable, label
+    and let, the probability of each ending, and the expected steps.
     """
     from mdp_cli.analysis.behaviour import analyze
     from mdp_cli.report.behaviour import behaviour_lines, behaviour_record, behaviour_rows

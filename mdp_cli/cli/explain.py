@@ -5,17 +5,26 @@ from typing import Any
 import click
 
 from mdp_cli.cli.inputs import read_model_and_policy
-from mdp_cli.cli.options import FILE, examples, model_options, output_options, policy_option, solver_options
+from mdp_cli.cli.options import (
+    FILE,
+    Sectioned,
+    examples,
+    model_options,
+    output_options,
+    policy_option,
+    solver_options,
+)
 from mdp_cli.cli.output import FORMATS, Output, finish
 from mdp_cli.settings import Options
 
 
 @click.command(
+    cls=Sectioned,
     epilog=examples(
         "mdp explain gridworld.yaml --state '(1,2)'",
         "mdp explain --policy policy.yaml",
         "mdp explain --policy policy.yaml --matrix --format latex",
-    )
+    ),
 )
 @click.argument("source", metavar="[MODEL]", type=FILE, required=False)
 @policy_option()

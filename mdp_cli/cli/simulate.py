@@ -6,17 +6,26 @@ import click
 
 from mdp_cli.cli.inputs import read_model_and_policy
 from mdp_cli.cli.messages import note
-from mdp_cli.cli.options import FILE, examples, model_options, output_options, policy_option, solver_options
+from mdp_cli.cli.options import (
+    FILE,
+    Sectioned,
+    examples,
+    model_options,
+    output_options,
+    policy_option,
+    solver_options,
+)
 from mdp_cli.cli.output import Output, finish
 from mdp_cli.settings import Options
 
 
 @click.command(
+    cls=Sectioned,
     epilog=examples(
         "mdp simulate gridworld.yaml",
         "mdp simulate gridworld.yaml --policy uniform --seed 3 --plot path.png",
         "mdp simulate inventory.yaml --episodes 10000 --start stock=5",
-    )
+    ),
 )
 @click.argument("source", metavar="[MODEL]", type=FILE, required=False)
 @policy_option()

@@ -7,7 +7,15 @@ import click
 
 from mdp_cli.cli import messages
 from mdp_cli.cli.inputs import resolve
-from mdp_cli.cli.options import FILE, examples, model_options, output_options, policy_option, solver_options
+from mdp_cli.cli.options import (
+    FILE,
+    Sectioned,
+    examples,
+    model_options,
+    output_options,
+    policy_option,
+    solver_options,
+)
 from mdp_cli.cli.output import Output
 from mdp_cli.errors import InputError
 from mdp_cli.settings import Options
@@ -16,11 +24,12 @@ _MAX_COUNT = 100_000
 
 
 @click.command(
+    cls=Sectioned,
     epilog=examples(
         "mdp sweep gridworld.yaml --vary discount=0.5,0.9,0.99",
         "mdp sweep inventory.yaml --vary order_fee=0:20:11 --plot fee.png",
         "mdp sweep inventory.yaml --vary price=6,8,10 --vary order_fee=0,4,8",
-    )
+    ),
 )
 @click.argument("source", metavar="[MODEL]", type=FILE, required=False)
 @click.option(
@@ -42,7 +51,7 @@ def command(
     solver: dict[str, Any],
     output: Output,
 ) -> None:
-    """Solve for each value of a parameter, and show where the policy changes.
+    """Vary a parameter, and show where the policy changes.
 
     With --policy it evaluates instead, and can vary that policy's own parameters too.
     """
@@ -50,8 +59,10 @@ def command(
     if len(vary) > 2 or len(varied) < len(vary):
         raise click.BadParameter("give it once, or twice with different names.", param_hint="--vary")
 
-    from mdp_cli.analysis.sweeping import SETTINGS, Cases, SweepInterrupted, run_sweep
-    from mdp_cli.report.sweep import place_of, sweep_lines, sweep_record, sweep_rows
+    from mdp_cli.analysis.sweep_cases import SETTINGS, Cases
+    from mdp_cli.analysis.sweep_points import SweepInterrupted, place_of
+    from mdp_cli.analysis.sweeping import run_sweep
+    from mdp_cli.report.sweep import sweep_lines, sweep_record, sweep_rows
 
     if both := varied.keys() & {*options.parameters, *(options.given().keys() & SETTINGS)}:
         raise InputError(f"'{min(both)}' is both set and varied", hint="Leave one of the two options out.")
@@ -79,9 +90,8 @@ def command(
         plot(found, output.plot)
     if unproved := [point for point in found.points if not point.converged]:
         others = f" and {len(unproved) - 1:,} more" if len(unproved) > 1 else ""
-        messages.say(
-            f"The tolerance was not proved at {place_of(unproved[0])}{others}.", "Stopped: ", "yellow"
-        )
+        place = place_of(unproved[0].settings)
+        messages.say(f"The tolerance was not proved at {place}{others}.", "Stopped: ", "yellow")
         raise click.exceptions.Exit(messages.NOT_PROVED)
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.analysis.behaviour import Behaviour, Mean
+from mdp_cli.analysis.behaviour import Behaviour
 from mdp_cli.analysis.course import value_from
+from mdp_cli.analysis.measures import Mean
 from mdp_cli.report.course import course_lines, course_record, largest, rest_line
 from mdp_cli.report.numbers import format_bound, format_number, format_numbers
 from mdp_cli.report.records import state_columns
@@ -127,12 +128,15 @@ def _state_lines(
     behaviour: Behaviour, screen: Screen, states: Index | None, everything: bool
 ) -> Iterator[str]:
     model, shares, visits = behaviour.result.model, behaviour.shares, behaviour.visits
-    if states is None:
-        states = np.flatnonzero((shares > 0) | (visits > 0))
-    ends = not behaviour.endings.sizes.any()
-    shown = largest(visits + shares if ends else shares, states, everything)
-    title = "long-run share" if model.settings.horizon is None else "share of periods"
-    numbers = {title: format_numbers(shares[shown], behaviour.error_bound)}
+    just_ends = model.settings.horizon is None and not behaviour.endings.sizes.any()
+    if states is None:  # the shares of a process that ends are its endings, which have their own table
+        states = np.flatnonzero(visits if just_ends else visits + shares)
+    if not len(states):
+        return
+    shown, numbers = largest(visits if just_ends else shares, states, everything), {}
+    if not just_ends or not visits[shown].all():
+        title = "long-run share" if model.settings.horizon is None else "share of periods"
+        numbers[title] = format_numbers(shares[shown], behaviour.error_bound)
     if visits[shown].any():
         title = "expected time" if model.settings.continuous else "expected visits"
         texts = format_numbers(visits[shown], behaviour.visits_bound)

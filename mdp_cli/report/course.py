@@ -1,4 +1,4 @@
-"""What the reports of `simulate` and `analyze` share."""
+"""What the reports of the analyses share."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,13 +22,17 @@ def course_record(result: Result, start: Floats, file: Path | None) -> dict[str,
     return header_record(result, file) | {"start_value": value_from(result, start), "start": begins}
 
 
+def heading_lines(result: Result, screen: Screen) -> list[str]:
+    """The summary of a result, less the method, which is not the subject here."""
+    size, criterion, *_, bound = summary_parts(result)
+    return flowed([size, criterion, bound], screen)
+
+
 def course_lines(result: Result, start: Floats, screen: Screen, *more: str) -> list[str]:
     possible = np.flatnonzero(start)
     place = result.model.states[possible[0]] if len(possible) == 1 else f"one of {len(possible):,} states"
     whose = "optimal" if result.given is None else "given"
-    return flowed(summary_parts(result), screen) + flowed(
-        [f"The {whose} policy, from {place}", *more], screen
-    )
+    return heading_lines(result, screen) + flowed([f"The {whose} policy, from {place}", *more], screen)
 
 
 def largest(amounts: Floats, among: Index, everything: bool) -> Index:

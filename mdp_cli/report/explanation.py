@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from mdp_cli.analysis.explanation import ActionSum, Explanation, StateSums
+from mdp_cli.report.course import heading_lines
 from mdp_cli.report.formulas import Formulas, Notation
 from mdp_cli.report.numbers import format_numbers
-from mdp_cli.report.summary import flowed, summary_parts
 from mdp_cli.report.text import GAP, Screen, counted, width_of
 
 _MOST_DETAILED, _MOST_LISTED, _MOST_OUTCOMES = 4, 8, 8
@@ -21,7 +21,7 @@ def explanation_lines(explanation: Explanation, screen: Screen, everything: bool
         name=screen.safe,
     )
     formulas = Formulas(explanation, notation)
-    yield from flowed(summary_parts(explanation.result), screen)
+    yield from heading_lines(explanation.result, screen)
     if explanation.states:
         yield from screen.wrap(formulas.legend())
     for sums in explanation.states:

@@ -52,7 +52,9 @@ class Formulas:
     def unknown(self, state: int | np.integer[Any], later: int = 0) -> str:
         stage = self.explanation.stage
         mark = "" if stage is None else self.notation.stage.format(stage + later)
-        return f"{'h' if self.averages else 'v'}{mark}({self.notation.name(self.model.states[state])})"
+        name = self.model.states[state]
+        name = name if self.model.grid is None else name.strip("()")
+        return f"{'h' if self.averages else 'v'}{mark}({self.notation.name(name)})"
 
     def legend(self) -> str:
         worth, times = "bias" if self.averages else "value", self.notation.formula(self.notation.times)

@@ -107,6 +107,9 @@ def _episode_lines(simulation: Simulation, screen: Screen, everything: bool) -> 
         yield ""
     last = result.model.states[simulation.last_states[0]]
     ending = _ending(simulation, Ending(simulation.endings[0]), last)
+    if simulation.closing and result.model.settings.criterion != "reach":
+        verb = "costs" if result.model.settings.costs else "pays"
+        ending += f". The last state {verb} {format_number(simulation.closing)}"
     yield from screen.wrap(f"After {counted(steps, 'step')}: {ending}.")
     exact = "" if simulation.exact is None else f" (expected: {_exact(simulation)})"
     yield f"Return: {screen.style(format_number(simulation.mean), bold=True)}{exact}"

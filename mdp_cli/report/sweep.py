@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.analysis.sweeping import Point, Sweep
+from mdp_cli.analysis.sweep_points import Point, Sweep, place_of
 from mdp_cli.report.course import rest_line
 from mdp_cli.report.numbers import format_bound, format_number
 from mdp_cli.report.records import model_record
@@ -40,7 +40,7 @@ def _point_record(sweep: Sweep, point: Point) -> dict[str, Any]:
         "error_bound": point.error_bound,
         "converged": point.converged,
         "iterations": point.iterations,
-        "compared_with": point.changes and point.changes.since,
+        "compared_with": point.since,
         "changes": point.changes and changes,
     }
 
@@ -66,14 +66,10 @@ def sweep_lines(sweep: Sweep, screen: Screen, everything: bool = False) -> Itera
     else:
         yield from _point_lines(sweep, screen, everything)
     if sweep.evaluates and (best := sweep.best) is not None:
-        yield from ("", screen.safe(f"Best: {place_of(best)}, worth {_number(best, best.value)}"))
+        yield from ("", screen.safe(f"Best: {place_of(best.settings)}, worth {_number(best, best.value)}"))
     elif not sweep.evaluates and len(sweep.points) > 1:
         yield ""
         yield from _change_lines(sweep, screen, everything)
-
-
-def place_of(point: Point) -> str:
-    return ", ".join(f"{name}={value:.12g}" for name, value in point.settings.items())
 
 
 def subject_of(sweep: Sweep) -> str:
@@ -136,8 +132,8 @@ def _change_lines(sweep: Sweep, screen: Screen, everything: bool) -> Iterator[st
         return
     rows, arrow = [], screen.symbol("→", "->")
     for point in changed[: None if everything else _MOST_CHANGES]:
-        assert point.changes is not None
-        before = sweep.points[point.changes.since].settings
+        assert point.changes is not None and point.since is not None
+        before = sweep.points[point.since].settings
         step = ", ".join(
             f"{name} {value:.12g}"
             if before[name] == value
@@ -158,10 +154,10 @@ def _change_lines(sweep: Sweep, screen: Screen, everything: bool) -> Iterator[st
 
 
 def _changes(sweep: Sweep, point: Point, most: int | None = None) -> Iterator[tuple[str, str, str]]:
-    if (changes := point.changes) is not None:
+    if (changes := point.changes) is not None and point.since is not None:
         yield from zip(
             point.state_names.take(changes.states[:most]),
-            sweep.points[changes.since].action_names.take(changes.before[:most]),
+            sweep.points[point.since].action_names.take(changes.before[:most]),
             point.action_names.take(changes.after[:most]),
             strict=True,
         )

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from mdp_cli.analysis.behaviour import Behaviour
 from mdp_cli.analysis.simulation import Simulation
-from mdp_cli.analysis.sweeping import Sweep
+from mdp_cli.analysis.sweep_points import Sweep
 from mdp_cli.errors import InputError
 from mdp_cli.report.numbers import format_numbers
 from mdp_cli.report.plots import canvas
