@@ -136,7 +136,7 @@ def _evaluate(
     correction = search.solver.solve(
         system or _system(search, policy), residual.take(states), reduction, weights
     )
-    if not correction.any():
+    if residual.any() and not correction.any():
         _settle(search, afresh=False)
         return False
     values = values + correction.take(rank)

@@ -53,7 +53,9 @@ class Ending:
         search.goal = share * run.tolerance_at(0.0)
         while True:
             shown = None
-            for shown in run.search_method(search):
+            if run.stopped and not search.begun:
+                search.advance(search.initial)
+            for shown in () if run.stopped else run.search_method(search):
                 tolerance = run.tolerance_at(search.step.size if base is None else float(abs(base).max()))
                 search.goal = share * (tolerance if self.start is None else min(tolerance, DEFAULT_TOLERANCE))
                 run.record(

@@ -127,8 +127,7 @@ class Quotient:
         for _ in improvement(search):
             if limits.are_reached():
                 break
-        assert search.policy is not None
-        return self._lift_choices(search.policy, None), self._lift(search.step.values, self._known)
+        return self._lift_choices(search.improved_policy(), None), self._lift(search.step.values, self._known)
 
     def _sweep_whole(self, run: Run, guess: Guess) -> Guess:
         """Sweeps as a textbook would, for as long as that gets anywhere."""
