@@ -2,15 +2,16 @@
 
 import gc
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from mdp_cli.errors import InputError, Location, Problems, did_you_mean
-from mdp_cli.files import FileName, display_name, extension, read_text
+from mdp_cli.progress import Notice, tell
 
 MAX_DEPTH = 64
 TOO_DEEP = f"this is nested more than {MAX_DEPTH} deep, which is the limit"
+DECIMAL_COMMA = "Inside brackets a comma ends a value, so write decimals with a point."
 _FLAGS = {
     "true": True,
     "yes": True,
@@ -21,16 +22,35 @@ _FLAGS = {
     "off": False,
     "0": False,
 }
-_UNREAD_KEY = re.compile(r"x-|\$schema$")  # room for anchors, and for an editor's schema
+LINE_END = re.compile(r"\r\n|[\n\r\x85\u2028\u2029]")  # as YAML counts them
+UNREAD_KEY = re.compile(r"^(x-|\$schema$)")  # room for anchors, and for an editor's schema
+
+BLOCK, FOLDED = "|", ">"
+NULLS = ("null", "Null", "NULL", "~")
 
 Route = tuple[str | int, ...]
 
 
-class Places(NamedTuple):
-    """What a file's text tells of the value at the end of a route."""
+class Places:
+    """What a file's text tells of the value at the end of a route. Here, only where the whole was given."""
 
-    locate: Callable[[Route], Location]
-    is_folded: Callable[[Route], bool] = lambda route: False
+    def __init__(self, location: Location) -> None:
+        self.whole = location
+
+    def locate(self, route: Route) -> Location:
+        return self.whole
+
+    def style(self, route: Route) -> str:
+        """BLOCK for text under a YAML `|`, FOLDED for text that YAML joined from several lines."""
+        return ""
+
+    def comments(self, route: Route) -> list[tuple[str, Location]]:
+        """What YAML may have taken for a comment on the lines of this value."""
+        return []
+
+    def lends_anchors(self, key: str) -> bool:
+        """Whether the rest of the file uses a YAML anchor that is set under this top-level key."""
+        return False
 
 
 def fold(key: str) -> str:
@@ -46,14 +66,15 @@ def close_match(name: str, known: Iterable[str]) -> str | None:
 class Keys:
     """The keys that a mapping may have. Each entry is a key and then its synonyms."""
 
-    def __init__(self, *entries: str) -> None:
-        self._entries = entries
+    def __init__(self, *entries: str, hints: Mapping[str, str] | None = None) -> None:
+        """`hints` say what to do about keys that belong elsewhere."""
+        self._entries, self._hints = entries, dict(hints or {})
         self.spellings = {word: entry.split()[0] for entry in entries for word in entry.split()}
         self.names = list(dict.fromkeys(self.spellings.values()))
         self._folded = {fold(word): name for word, name in self.spellings.items()}
 
     def __add__(self, other: "Keys") -> "Keys":
-        return Keys(*self._entries, *other._entries)
+        return Keys(*self._entries, *other._entries, hints=self._hints | other._hints)
 
     def find(self, key: str) -> str | None:
         return self.spellings.get(key) or self._folded.get(fold(key))
@@ -61,7 +82,10 @@ class Keys:
     def suggest(self, key: str) -> str | None:
         if ":" in key:
             return "Put a space after the colon."
-        return close_match(key, self.spellings) or f"The keys here are: {', '.join(self.names)}."
+        if key.isdecimal():
+            return DECIMAL_COMMA
+        near = self._hints.get(key) or close_match(key, self.spellings)
+        return near or f"The keys here are: {', '.join(self.names)}."
 
 
 class Node:
@@ -74,7 +98,7 @@ class Node:
 
     @classmethod
     def at(cls, value: Any, location: Location) -> "Node":
-        return cls(value, Places(lambda route: location))
+        return cls(value, Places(location))
 
     @property
     def key(self) -> str | int:
@@ -86,9 +110,12 @@ class Node:
         return self._places.locate(self.path)
 
     @property
-    def is_folded(self) -> bool:
-        """Whether YAML joined several lines to make this text."""
-        return self._places.is_folded(self.path)
+    def style(self) -> str:
+        return self._places.style(self.path)
+
+    @property
+    def comments(self) -> list[tuple[str, Location]]:
+        return self._places.comments(self.path)
 
     @property
     def is_mapping(self) -> bool:
@@ -105,7 +132,7 @@ class Node:
     @property
     def is_null(self) -> bool:
         """For values that cannot be names: a name such as null stays what it is."""
-        return self.value in (None, "null", "Null", "NULL", "~")
+        return self.value is None or self.value in NULLS
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -135,10 +162,12 @@ class Node:
         return Node(value, self._places, self.path)
 
     def items(self) -> list[tuple[str, "Node"]]:
-        if self.value is not None and not self.is_mapping:
+        if self.is_null:
+            return []
+        if not self.is_mapping:
             spaced = isinstance(self.value, str) and re.search(r":\S", self.value)
             raise self.expected("'key: value' pairs", "Put a space after each colon." if spaced else None)
-        return [(key, self.child(key)) for key in self.value or ()]
+        return [(key, self.child(key)) for key in self.value]
 
     def elements(self) -> list["Node"]:
         if self.value is not None and not self.is_list:
@@ -166,7 +195,7 @@ class Node:
         found: dict[str, Node] = {}
         for key, node in self.items():
             if (name := keys.find(key)) is None:
-                if self.path or not _UNREAD_KEY.match(key):
+                if not self._is_aside(key, keys):
                     faults.add(f"unknown key '{key}'", node.location, keys.suggest(key))
             elif name in found:
                 faults.add(f"'{key}' repeats '{found[name].key}'", node.location, "Keep one of them.")
@@ -176,15 +205,20 @@ class Node:
             faults.raise_any()
         return {name: node for name, node in found.items() if node.value is not None}
 
+    def _is_aside(self, key: str, keys: Keys) -> bool:
+        if self.path:
+            return False
+        if UNREAD_KEY.match(key):
+            return True
+        if not self._places.lends_anchors(key) or close_match(key, keys.spellings):
+            return False
+        tell(Notice(f"'{key}' is read only for its anchors. Call it 'x-{key}' to say that this is meant."))
+        return True
+
     def known_fields(self, keys: Keys) -> dict[str, "Node"]:
         """Like `fields`, for a mapping whose other keys are someone else's to check."""
         named = ((keys.find(key), self.child(key)) for key in self.value if keys.find(key))
         return {name: node for name, node in named if name and node.value is not None}
-
-
-def read_document(source: FileName, format_name: str | None = None) -> Node:
-    is_json = (format_name or extension(source)[1:]) == "json"
-    return parse_document(read_text(source), display_name(source), is_json)
 
 
 def parse_document(text: str, name: str, is_json: bool = False) -> Node:

@@ -10,6 +10,7 @@ from mdp_cli.errors import InputError, Location
 from mdp_cli.formats.document import TOO_DEEP, Node, Places, Route
 
 _GAP = re.compile(r"[\s,:]*")
+_KEY_END = re.compile(r'"\s*:')
 _STRUCTURE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]')
 _SURROGATE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _SKIPPER = json.JSONDecoder(parse_float=len, parse_int=len)
@@ -19,38 +20,43 @@ class NotJson(InputError):
     pass
 
 
+class _JsonPlaces(Places):
+    def __init__(self, text: str, name: str) -> None:
+        super().__init__(Location(name))
+        self._text = text
+        self._children = cache(lambda start: dict(_children(text, start)))
+
+    def at(self, position: int) -> Location:
+        return Location(self.whole.file, self._text.count("\n", 0, position) + 1)
+
+    def locate(self, route: Route) -> Location:
+        position = _after_gap(self._text, 0)
+        for key in route:
+            position = self._children(position)[key]
+        return self.at(position) if route else self.whole
+
+
 def parse(text: str, name: str) -> Node:
-    def located(position: int) -> Location:
-        return Location(name, text.count("\n", 0, position) + 1)
+    places, keys = _JsonPlaces(text, name), 0
 
-    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(made := dict(pairs)) < len(pairs):
-            key, position = next(_repeated_keys(text))
-            raise InputError(f"the key '{key}' is repeated", located(position), "Keep one, or merge them.")
-        return made
-
-    @cache
-    def children(start: int) -> dict[str | int, int]:
-        return dict(_children(text, start))
-
-    def locate(path: Route) -> Location:
-        position = _after_gap(text, 0)
-        for key in path:
-            position = children(position)[key]
-        return located(position) if path else Location(name)
+    def counted(mapping: dict[str, Any]) -> dict[str, Any]:
+        nonlocal keys
+        keys += len(mapping)
+        return mapping
 
     try:
-        value = json.loads(
-            text, object_pairs_hook=mapping, parse_float=str, parse_int=str, parse_constant=str
-        )
+        value = json.loads(text, object_hook=counted, parse_float=str, parse_int=str, parse_constant=str)
     except json.JSONDecodeError as error:
         message = f"this is not valid JSON: {error.msg.removesuffix(' at')} (column {error.colno})"
-        raise NotJson(message, located(error.pos), _mend(text, error.pos)) from None
+        raise NotJson(message, places.at(error.pos), _mend(text, error.pos)) from None
     except RecursionError:
-        raise InputError(TOO_DEEP, Location(name)) from None
+        raise InputError(TOO_DEEP, places.whole) from None
+    if keys < text.count(":") and keys < len(_KEY_END.findall(text)):  # some key may have been overwritten
+        for key, position in _repeated_keys(text):
+            raise InputError(f"the key '{key}' is repeated", places.at(position), "Keep one, or merge them.")
     if "\\" in text and (half := next((m for m in _SURROGATE.finditer(text) if m[1]), None)):
-        raise InputError(f"{half[1]} is only half of a character", located(half.start()))
-    return Node(value, Places(locate))
+        raise InputError(f"{half[1]} is only half of a character", places.at(half.start()))
+    return Node(value, places)
 
 
 def _mend(text: str, position: int) -> str | None:

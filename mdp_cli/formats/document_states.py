@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.errors import MOST_PROBLEMS, Problems
+from mdp_cli.errors import Problems
 from mdp_cli.formats.distributions import printed_rounding
 from mdp_cli.formats.document import Node, close_match
 from mdp_cli.formats.header import Header
@@ -115,23 +115,33 @@ class StateKeys:
         if not node.is_mapping:
             members = self._some(node)
             return members / max(int(members.sum()), 1)
-        states, weights = self._numbers(dict(node.items()))
-        return np.bincount(states, rescaled(weights, node, "start", self.notes), len(self._states))
+        states, weights, labels = self._numbers(node)
+        weights = rescaled(weights, node, "start", self.notes)
+        start = np.bincount(states + 1, weights, len(self._states) + 1)[1:]
+        for position, members in labels.items():
+            start[members] += weights[position] / members.sum()
+        return start
 
     def _final(self, node: Node) -> Floats:
         if node.is_scalar:
             return np.full(len(self._states), self._header.number(node))
         final = np.zeros(len(self._states))
-        amounts = dict(node.items())
-        for label in [name for name in amounts if name in self.labels and self._states.find(name) is None]:
-            final[self.labels[label]] = self._header.number(amounts.pop(label))
-        states, values = self._numbers(amounts)
-        final[states] = values
+        states, amounts, labels = self._numbers(node)
+        for position, members in labels.items():
+            final[members] = amounts[position]
+        final[states[states >= 0]] = amounts[states >= 0]
         return final
 
-    def _numbers(self, nodes: dict[str, Node]) -> tuple[Index, Floats]:
-        names = list(nodes)
-        states = self._states.find_all(names)
-        for position in np.flatnonzero(states < 0)[:MOST_PROBLEMS].tolist():
-            self._unknown(names[position], nodes[names[position]])
-        return np.maximum(states, 0), np.array([self._header.number(node) for node in nodes.values()])
+    def _numbers(self, node: Node) -> tuple[Index, Floats, dict[int, Mask]]:
+        """The state of each key or -1, its number, and by position the members of those that are labels."""
+        items = node.items()
+        states, labels = self._states.find_all([name for name, _ in items]), {}
+        for position in np.flatnonzero(states < 0).tolist():
+            name, child = items[position]
+            if name not in self.labels:
+                self._unknown(name, child)
+            elif not self.labels[name].any():
+                raise child.error(f"the label '{name}' names no state")
+            else:
+                labels[position] = self.labels[name]
+        return states, np.array([self._header.number(child) for _, child in items]), labels

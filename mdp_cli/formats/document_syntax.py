@@ -8,8 +8,11 @@ from typing import Any
 import yaml
 
 from mdp_cli.errors import InputError, Location
+from mdp_cli.formats.document import LINE_END
 
 _LONGEST_MENDED_LINE = 400
+_KEY_HINT = "A key ends with a colon and a space, and a comment starts with #."
+_MAP_KEY = re.compile(r"\s*(map|policy):\s*")
 _INDEXED = re.compile(r"[\w)\]]\s*\[")
 
 
@@ -18,7 +21,7 @@ def syntax_error(error: Any, text: str, name: str) -> InputError:
         line = text.count("\n", 0, text.find(chr(max(error.character, 0)))) + 1
         hint = f'Remove it, or write it as \\u{error.character:04x} inside "double quotes".'
         return InputError("YAML does not allow this control character", Location(name, line), hint)
-    lines = re.split(r"\r\n|[\n\r\x85\u2028\u2029]", text)
+    lines = LINE_END.split(text)
     problem = f"this is not valid YAML: {error.problem}"
     at = min(error.problem_mark.line, len(lines) - 1)
     opened = error.context_mark.line if error.context_mark else at
@@ -26,15 +29,25 @@ def syntax_error(error: Any, text: str, name: str) -> InputError:
         return InputError("this line is indented with a tab", Location(name, at + 1), "Indent with spaces.")
     if "\u00a0" in lines[at]:
         return InputError(problem, Location(name, at + 1), "Replace its non-breaking spaces with plain ones.")
+    if (key := _MAP_KEY.fullmatch(lines[at - 1])) and not re.search(r":\s|^\s*- ", lines[at]):
+        return InputError(problem, Location(name, at + 1), f"If a map follows, write '{key[1]}: |' above it.")
     if mended := _with_quotes(lines[at]):
         return InputError("YAML needs quotes here", Location(name, at + 1), f"Write: {mended}")
     if "simple key" in (error.context or ""):
-        return InputError(problem, Location(name, opened + 1), "A key ends with a colon and a space.")
+        return InputError(problem, Location(name, opened + 1), _KEY_HINT)
+    if "mapping values" in error.problem and (keyless := _keyless_line(lines, at)) is not None:
+        return InputError("this line is not 'key: value'", Location(name, keyless + 1), _KEY_HINT)
     if re.search("flow|quoted", error.context or ""):
         hint = f"Check that the bracket or quote opened on line {min(opened + 1, len(lines))} is closed."
         return InputError(problem, Location(name, at + 1), hint)
     hint = "Check the indentation, and the colons here and on the line above."
     return InputError(problem, Location(name, at + 1), hint)
+
+
+def _keyless_line(lines: list[str], at: int) -> int | None:
+    """The line before this one, if YAML read it as the start of a long text."""
+    above = next((line for line in reversed(range(at)) if lines[line].strip()[:1] not in ("", "#")), None)
+    return None if above is None or re.search(r":(\s|$)|^\s*- ", lines[above]) else above
 
 
 def _with_quotes(line: str) -> str | None:
@@ -55,7 +68,7 @@ def _with_quotes(line: str) -> str | None:
 
 def _quote_indexing(line: str) -> str:
     for start, end in reversed(list(_plain_values(line))):
-        if _INDEXED.search(value := line[start:end].rstrip()) or value[0] in "*%@`>|":
+        if _INDEXED.search(value := line[start:end].rstrip()) or value[0] in "*%@`>|" or value == "&":
             line = line[:start] + _quoted(value) + line[start + len(value) :]
     return line
 

@@ -1,16 +1,29 @@
 """YAML as plain data, built from the parser's events so that every scalar stays as it was typed."""
 
+import math
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property, reduce
 from itertools import pairwise
-from typing import Any
+from operator import getitem
+from typing import Any, NamedTuple
 
 import yaml
 from yaml import events as event_types
 
 from mdp_cli.errors import InputError, Location, did_you_mean
-from mdp_cli.formats.document import MAX_DEPTH, TOO_DEEP, Node, Places, Route, collection_paused
+from mdp_cli.formats.document import (
+    BLOCK,
+    DECIMAL_COMMA,
+    FOLDED,
+    LINE_END,
+    MAX_DEPTH,
+    TOO_DEEP,
+    Node,
+    Places,
+    Route,
+    collection_paused,
+)
 
 MAX_ALIASED_VALUES = 5_000_000
 _Loader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -19,10 +32,12 @@ _ENDS = (event_types.SequenceEndEvent, event_types.MappingEndEvent)
 
 
 class _Placed(str):
-    """A scalar that knows its line. They are made only once a line is asked for."""
+    """A scalar that knows its lines. They are made only once a line is asked for."""
 
+    __slots__ = ("last_line", "line", "style")
     line: int
-    is_folded: bool
+    last_line: int
+    style: str
 
 
 class _Unplaced(Exception):
@@ -30,51 +45,82 @@ class _Unplaced(Exception):
 
 
 def parse(text: str, name: str) -> Node:
-    if "\n\t" in text and "\n " not in text:  # tabs alone are unambiguous
+    if "\n\t" in text and not re.search(r"\n +[^\s#]", text):  # tabs alone are unambiguous
         text = re.sub(r"(?m)^\t+", lambda tabs: tabs[0].expandtabs(), text)
-
-    @cache
-    def placed() -> Any:
-        with collection_paused():
-            return _Builder(name, placing=True).build(text)
-
-    @cache
-    def line_of_keys(path: Route) -> dict[str, int]:
-        return {key: key.line for key in _descend(placed(), path)}
-
-    def locate(path: Route) -> Location:
-        if not path:
-            return Location(name)
-        if isinstance(key := path[-1], str):
-            return Location(name, line_of_keys(path[:-1])[key])
-        value = _descend(placed(), path)
-        while value and not isinstance(value, str):
-            value = next(iter(value))
-        return Location(name, value.line) if isinstance(value, _Placed) else locate(path[:-1])
-
-    places = Places(locate, lambda path: _descend(placed(), path).is_folded)
+    places = _YamlPlaces(text, name)
     try:
         try:
             return Node(_Builder(name, placing=False).build(text), places)
         except _Unplaced:
-            return Node(placed(), places)
+            return Node(places.placed(()), places)
     except yaml.YAMLError as error:
         from mdp_cli.formats.document_syntax import syntax_error
 
         raise syntax_error(error, text, name) from None
 
 
-def _descend(value: Any, path: Route) -> Any:
-    for key in path:
-        value = value[key]
-    return value
+class _YamlPlaces(Places):
+    def __init__(self, text: str, name: str) -> None:
+        super().__init__(Location(name))
+        self._text, self._builder = text, _Builder(name, placing=True)
+        self._key_lines = cache(lambda route: {key: key.line for key in self.placed(route)})
+
+    @cached_property
+    def _root(self) -> Any:
+        with collection_paused():
+            return self._builder.build(self._text)
+
+    def placed(self, route: Route) -> Any:
+        return reduce(getitem, route, self._root)
+
+    def locate(self, route: Route) -> Location:
+        if not route:
+            return self.whole
+        if isinstance(key := route[-1], str):
+            return Location(self.whole.file, self._key_lines(route[:-1])[key])
+        first = _leaf(self.placed(route), 0)
+        return self.locate(route[:-1]) if first is None else Location(self.whole.file, first.line)
+
+    def style(self, route: Route) -> str:
+        value = self.placed(route)
+        if not isinstance(value, _Placed):
+            return ""
+        return BLOCK if value.style == BLOCK else FOLDED if value.last_line > value.line else ""
+
+    def comments(self, route: Route) -> list[tuple[str, Location]]:
+        if "#" not in self._text or self.style(route) == BLOCK or not (last := _leaf(self.placed(route), -1)):
+            return []
+        first = self.locate(route).line or 1
+        lines = enumerate(LINE_END.split(self._text)[first - 1 : last.last_line], first)
+        found = ((re.search(r"(?<!\S)#.*", text), line) for line, text in lines)
+        return [(match[0], Location(self.whole.file, line)) for match, line in found if match]
+
+    def lends_anchors(self, key: str) -> bool:
+        if "&" not in self._text:
+            return False
+        lines = self._key_lines(())
+        end = min((line for line in lines.values() if line > lines[key]), default=math.inf)
+        return any(lines[key] <= anchor < end <= alias for anchor, alias in self._builder.last_uses.items())
+
+
+def _leaf(value: Any, end: int) -> _Placed | None:
+    """The first (0) or last (-1) scalar in a value."""
+    while value and not isinstance(value, str):
+        value = list(value)[end]
+    return value if isinstance(value, _Placed) else None
+
+
+class _Anchor(NamedTuple):
+    value: Any
+    line: int
 
 
 class _Builder:
     def __init__(self, name: str, placing: bool) -> None:
         self._name, self._placing = name, placing
-        self._anchors: dict[str, Any] = {}
+        self._anchors: dict[str, _Anchor] = {}
         self._aliased = 0
+        self.last_uses: dict[int, int] = {}  # from the line of an anchor to that of its last alias
 
     def build(self, text: str) -> Any:
         events: Iterator[Any] = iter(_Loader(text).get_event, None)
@@ -99,7 +145,7 @@ class _Builder:
                 outer.append(value if is_bare else self._marked(value, start))
                 items = outer
             elif kind is event_types.AliasEvent:
-                items.append(self._alias(event))
+                items.append(self._alias(event, len(open_collections)))
         documents = [item for item in items if item is not None]
         if len(documents) > 1:
             hint = "Remove the '---' between them, or save each in a file of its own."
@@ -113,9 +159,8 @@ class _Builder:
         value = event.value or _empty(event)
         if self._placing and value is not None:
             value = _Placed(value)
-            value.line = event.start_mark.line + 1
-            spans_lines = event.end_mark.line > event.start_mark.line
-            value.is_folded = spans_lines and event.style != "|"
+            value.line, value.last_line = event.start_mark.line + 1, event.end_mark.line + 1
+            value.style = event.style
         return self._marked(value, event)
 
     def _marked(self, value: Any, event: Any) -> Any:
@@ -123,22 +168,26 @@ class _Builder:
             hint = "Remove it, or put a name that starts with ! in quotes."
             raise self._error(f"the YAML tag '{event.tag}' has no meaning here", event, hint)
         if event.anchor:
-            self._anchors[event.anchor] = value
+            self._anchors[event.anchor] = _Anchor(value, event.start_mark.line + 1)
         return value
 
-    def _alias(self, event: Any) -> Any:
+    def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             hint = did_you_mean(event.anchor, self._anchors) or "Put a name that starts with * in quotes."
             raise self._error(f"no anchor '&{event.anchor}' is complete before this alias", event, hint)
-        level = [self._anchors[event.anchor]]
+        anchor = self._anchors[event.anchor]
+        self.last_uses[anchor.line] = event.start_mark.line + 1
+        level = [anchor.value]
         while level:
+            if (depth := depth + 1) > MAX_DEPTH + 1:
+                raise self._error(TOO_DEEP, event)
             inner = [v.values() if type(v) is dict else v for v in level if isinstance(v, dict | list)]
             self._aliased += sum(map(len, inner))
             if self._aliased > MAX_ALIASED_VALUES:
                 message = f"aliases repeat more than {MAX_ALIASED_VALUES:,} values, which is the limit"
                 raise self._error(message, event, "Write a model of this size as rules.")
             level = [value for values in inner for value in values]
-        return self._anchors[event.anchor]
+        return anchor.value
 
     def _mapping(self, items: list[Any], start: Any) -> dict[str, Any]:
         pairs = iter(items)
@@ -169,7 +218,7 @@ class _Builder:
         at = next(at for at, key in enumerate(keys) if first.setdefault(key, at) != at)
         hint = f"It is also on line {keys[first[keys[at]]].line}. Keep one, or merge them."
         if values[at] is None and keys[at].isdecimal():
-            hint = "Inside { }, a comma ends a value: write decimals with a point."
+            hint = DECIMAL_COMMA
         return InputError(f"the key '{keys[at]}' is repeated", Location(self._name, keys[at].line), hint)
 
 

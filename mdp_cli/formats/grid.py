@@ -21,8 +21,15 @@ from mdp_cli.types import Floats, Index
 
 Step = tuple[int, int]  # rows down, columns right
 
-GRID_MODEL_KEYS = MODEL_KEYS + Keys("grid")
-GRID_KEYS = Keys("map", "cells", REWARD, COST, "step", "bump", "slip", "moves")
+GRID_KEYS = Keys(
+    *("map", "cells", "reward rewards", "cost costs", "step", "bump", "slip", "moves"),
+    hints=dict.fromkeys(MODEL_KEYS.spellings, "It belongs at the top level, outside 'grid'."),
+)
+GRID_MODEL_KEYS = MODEL_KEYS + Keys(
+    "grid",
+    hints=dict.fromkeys(GRID_KEYS.spellings, "It belongs inside 'grid', so indent it.")
+    | {"actions": "A grid's actions are its 'moves', inside 'grid'."},
+)
 SLIP_KEYS = Keys("left", "right", "back", "stay")
 MOVES: dict[str, Step] = {
     "up": (-1, 0),
@@ -47,10 +54,12 @@ _TURNS: dict[str, Callable[[int, int], Step]] = {
 
 def read_grid(root: Node, header: Header) -> Draft:
     problems = Problems()
-    fields = root.fields(GRID_MODEL_KEYS, problems)
-    grid = (
-        fields["grid"].fields(GRID_KEYS, problems) if fields["grid"].is_mapping else {"map": fields["grid"]}
-    )
+    fields = header.without_nulls(root.fields(GRID_MODEL_KEYS, problems), kept=("grid",))
+    grid = {"map": fields["grid"]}
+    if fields["grid"].is_mapping:
+        grid = {
+            key: node for key, node in fields["grid"].fields(GRID_KEYS, problems).items() if not node.is_null
+        }
     if header.continuous:
         problems.add("a grid moves in discrete time", fields["time"].location, "Use a table or rules.")
     if "map" not in grid:

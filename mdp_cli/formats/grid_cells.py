@@ -11,7 +11,9 @@ from mdp_cli.formats.grid_map import Map, read_map
 from mdp_cli.formats.header import COST, REWARD, Header
 from mdp_cli.types import Index
 
-CELL_KEYS = Keys(REWARD, COST, "enter", "leave", "terminal", "wall", "start", "send", "jump", "push")
+CELL_KEYS = Keys(
+    "reward rewards", "cost costs", "enter", "leave", "terminal", "wall", "start", "send", "jump", "push"
+)
 _FLAGS = ("terminal", "wall", "start")
 _LONGEST_PUSH = 10**6
 
@@ -70,7 +72,7 @@ def read_terrain(map_node: Node, cells_node: Node | None, header: Header, proble
 def _cell(node: Node, built_in: Cell, header: Header) -> Cell:
     if node.is_scalar and not node.is_null:
         raise node.expected("a mapping", "For example: {reward: 1, terminal: true}")
-    fields = {} if node.is_null else node.fields(CELL_KEYS)
+    fields = node.fields(CELL_KEYS)
     cell = replace(
         built_in,
         amounts={

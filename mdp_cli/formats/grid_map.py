@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_cli.errors import InputError, Location
-from mdp_cli.formats.document import Node
+from mdp_cli.formats.document import BLOCK, FOLDED, Node
+from mdp_cli.formats.document_states import names_in
 from mdp_cli.names import Names
 from mdp_cli.types import Index
 
+MAX_CELLS = 25_000_000
 _CELL = re.compile(r"\s*\(?\s*([0-9]{1,9})\s*,\s*([0-9]{1,9})\s*\)?\s*")
 _CELL_LINES = re.compile(r"(?:\([0-9]{1,9}+,[0-9]{1,9}+\)\n)*+")
+_CHARACTER = re.compile(".[\u0300-\u036f\ufe0e\ufe0f]*")  # with its accents, or its look as an emoji
 _PUNCTUATION = str.maketrans("(,)", "   ")
 
 
@@ -27,34 +30,37 @@ class Map(NamedTuple):
         if self.node.is_list:
             return self.node.child(self.lines[row]).location
         file, line = self.node.location
-        is_block = line and self.node.value.endswith("\n") and not file.lower().endswith(".json")
-        return Location(file, line + 1 + self.lines[row]) if line and is_block else Location(file, line)
+        return Location(file, line + 1 + self.lines[row] if line and self.node.style == BLOCK else line)
 
 
-def read_map(node: Node, symbols: Container[str] = ()) -> Map:
-    """From text, or a list of rows. With `symbols`, a column of long symbols is not taken apart."""
+def read_map(node: Node, symbols: Container[str], width: int | None = None) -> Map:
+    """From text, or a list of rows. `symbols` are the known ones, which may be longer than a character."""
+    as_block = f"Write '{node.key or 'policy'}: |', and indent the rows under it."
     if node.is_mapping:
-        raise node.expected("rows of symbols", f"Write '{node.key}: |', and the rows under it.")
+        raise node.expected("rows of symbols", as_block)
+    for comment, location in node.comments:
+        if all(word in symbols or all(map(symbols.__contains__, word)) for word in comment.split()):
+            raise InputError(f"YAML takes '{comment}' for a comment", location, as_block)
+    if not node.is_list and len(text := node.text()) - text.count(" ") - text.count("\n") > MAX_CELLS:
+        raise node.error(f"the map has more than {MAX_CELLS:,} symbols, which is the limit")
     if node.is_list:
-        rows = [
-            [cell.text() for cell in row.elements()] if row.is_list else row.text().split()
-            for row in node.elements()
-        ]
+        rows = [names_in(row) if row.is_list else row.text().split() for row in node.elements()]
     else:
         rows = [line.split() for line in node.text().splitlines()]
     lines = [line for line, row in enumerate(rows) if row]
     rows = [row for row in rows if row]
     if not rows:
         raise node.error("the map is empty")
-    if len(rows) == 1 and not node.is_list and node.is_folded:
-        raise node.error("YAML joins these lines into one row", f"Write '{node.key}: |' to keep them apart.")
-    if all(len(row) == 1 for row in rows) and not all(row[0] in symbols for row in rows):
-        rows = [list(row[0]) for row in rows]
+    if len(rows) == 1 and node.style == FOLDED:
+        raise node.error("YAML joins these lines into one row", as_block)
+    is_column = all(row[0] in symbols for row in rows) if width is None else width == 1
+    if all(len(row) == 1 for row in rows) and not is_column:
+        rows = [list(text) if text.isascii() else _CHARACTER.findall(text) for (text,) in rows]
     found = Map(rows, node, lines)
     for number, row in enumerate(rows):
         if len(row) != len(rows[0]):
             hint = "Separate the cells by spaces in every row or in none."
-            hint += " In a list, a row with # needs quotes." if node.is_list else ""
+            hint += " In a list, a row with # needs quotes." if node.comments else ""
             message = f"row {number} of the map has {len(row)} cells, but the first has {len(rows[0])}"
             raise InputError(message, found.locate(number), hint)
     return found

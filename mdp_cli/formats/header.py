@@ -29,7 +29,7 @@ MODEL_KEYS = Keys(
 )
 # An amount is written as a reward, as a cost, or plainly: then it is in the units of the objective.
 REWARD, COST, PLAIN = "reward", "cost", "amount"
-_TIMES = ("discrete", "continuous")
+TIMES = ("discrete", "continuous")
 _UNDISCOUNTED = ("total", "average", "reach")
 
 
@@ -38,12 +38,12 @@ class Header:
         self.options, self.folder = options, Path(source).parent
         self._root, self._source = root, source
         self._fields = root.known_fields(MODEL_KEYS)
-        for key in (*SETTINGS, "criterion", "objective", "time"):
+        for key in (*SETTINGS, "criterion", "objective", "time", "name", "description", "final"):
             if key in self._fields and self._fields[key].is_null:
                 del self._fields[key]
         time = (self._word("time") or "discrete").lower()
-        if time not in _TIMES:
-            raise self._fields["time"].error(f"unknown kind of time '{time}'", did_you_mean(time, _TIMES))
+        if time not in TIMES:
+            raise self._fields["time"].error(f"unknown kind of time '{time}'", did_you_mean(time, TIMES))
         self.continuous = time == "continuous"
 
         self.constants = Constants(self.folder)
@@ -52,6 +52,13 @@ class Header:
             self._define_setting(key, names)
         self.parameters = self.constants.values_of(names)
         self.number = self.constants.number
+
+    def without_nulls(self, fields: dict[str, Node], kept: Collection[str] = ()) -> dict[str, Node]:
+        """A key that is set to null counts as left out, unless it is among those `kept`."""
+        for key in [key for key, node in fields.items() if node.is_null and key not in kept]:
+            del fields[key]
+            self._fields.pop(key, None)
+        return fields
 
     def values(self) -> dict[str, Any]:
         """Every constant. Whoever uses some of them adds their names to `constants.used`."""

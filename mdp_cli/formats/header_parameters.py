@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mdp_cli.errors import InputError, Location, Problems, did_you_mean
-from mdp_cli.formats.document import MAX_DEPTH, TOO_DEEP, Keys, Node
+from mdp_cli.formats.document import DECIMAL_COMMA, MAX_DEPTH, TOO_DEEP, Keys, Node
 from mdp_cli.formats.text import plain_number
 
 FILE_KEYS = Keys("file")
@@ -67,8 +67,9 @@ class Constants(Mapping[str, Any]):
         declared = dict(node.items()) if node else {}
         problems = Problems()
         for name, child in declared.items():
-            if not name.isidentifier():
+            if not name.isidentifier() or plain_number(name) is not None:
                 hint = "Use letters, digits and _, and put a space after the colon."
+                hint = DECIMAL_COMMA if name.isdecimal() else "It is a number." if name.isalpha() else hint
                 problems.add(f"'{name}' cannot be the name of a parameter", child.location, hint)
             self.definitions[name] = partial(self._parameter, child, self.folder)
         for name, value in overrides.items():

@@ -1,13 +1,14 @@
 """From the name of a file to a model, whatever its format."""
 
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from mdp_cli.errors import InputError, Location, did_you_mean
-from mdp_cli.files import FileName, extension, read_bytes
+from mdp_cli.files import FileName, display_name, extension, read_bytes, read_text
 from mdp_cli.formats import foreign
-from mdp_cli.formats.document import Keys, Node, close_match, collection_paused, read_document
+from mdp_cli.formats.document import Keys, Node, close_match, collection_paused, parse_document
 from mdp_cli.formats.header import MODEL_KEYS, Header
 from mdp_cli.settings import Options
 
@@ -46,8 +47,15 @@ def load_model(source: FileName, options: Options) -> "Model":
     if options.reward is not None:
         hint = "It chooses among the reward structures of a DRN or PRISM file."
         raise InputError("--reward does not apply to a YAML or JSON model", hint=hint)
+    parse = partial(parse_document, read_text(source), display_name(source), format_name == "json")
     with collection_paused():
-        return compile_model(_read(read_document(source, format_name), options, source))
+        model = compile_model(_read(root := parse(), options, source))
+        if "transitions" in root.known_fields(_KIND_KEYS):
+            # Parsed, a table is ten times the size of its model. It is read again if a line is ever needed.
+            again = cache(lambda: _read(parse(), options, source))
+            model = replace(model, locate=lambda state, action: again().locate(state, action))
+            root.value.clear()
+    return model
 
 
 def require_file(source: FileName) -> None:
@@ -108,6 +116,9 @@ def _read(root: Node, options: Options, source: FileName) -> "Draft":
 def _no_model(root: Node, is_policy: bool) -> InputError:
     if is_policy:
         return root.error("this is a policy, not a model", "Use it with: mdp evaluate --policy FILE")
+    for key, node in root.items():
+        if _KIND_KEYS.find(key):
+            return node.error(f"'{key}' is empty", "Indent the lines that belong under it.")
     if root.known_fields(Keys("map")):
         return root.error("'map' belongs inside 'grid'", "Add a line 'grid:', and indent the map under it.")
     if (states := root.known_fields(Keys("states"))) and states["states"].is_mapping:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,12 @@ import numpy as np
 
 from mdp_cli.errors import InputError, Location, Problems
 from mdp_cli.files import FileName, display_name, extension, read_text
-from mdp_cli.formats.document import Keys, Node, collection_paused, parse_document
+from mdp_cli.formats.document import Keys, Node, close_match, collection_paused, parse_document
 from mdp_cli.formats.header_parameters import SETTINGS, Constants
 from mdp_cli.formats.loading import require_file
 from mdp_cli.formats.policies_arrows import read_arrows
 from mdp_cli.formats.policies_binding import Decisions, bind
-from mdp_cli.formats.policies_rows import Rows, listed_rows, read_csv, read_json_lines
+from mdp_cli.formats.policies_rows import ROW_KEYS, Rows, listed_rows, read_csv, read_json_lines
 from mdp_cli.formats.table_columns import Columns
 from mdp_cli.formats.text import plain_number
 from mdp_cli.model import Model
@@ -82,6 +83,8 @@ class PolicyFile:
 
     def bind(self, model: Model, parameters: Mapping[str, Any] | None = None) -> AnyPolicy:
         """The policy, or one for each stage. `parameters` override the file's own."""
+        if self.fields and _is_only_decisions(self.whole, model):
+            return PolicyFile(self.whole, self.whole).bind(model)
         with collection_paused():
             rules = [self._rule(stage, model, parameters or {}) for stage in self._stages()]
         horizon = model.settings.horizon
@@ -112,6 +115,8 @@ class PolicyFile:
         constants.definitions |= {name: partial(model.parameters.get, name) for name in model.parameters}
         own = constants.values_of(constants.define_parameters(self.fields.get("parameters"), overrides))
         default = self.fields.get("default")
+        if default is not None and default.is_null and model.actions.find(default.text()) is None:
+            default = None
         if isinstance(body, Node) and body.is_scalar:
             if (word := body.text().strip()).lower() == UNIFORM:
                 return Policy.uniform(model)
@@ -120,19 +125,18 @@ class PolicyFile:
         if body is None:
             body = _keyed(self.whole.holding({}))
         elif isinstance(body, Node) and body.is_mapping:
-            if "default" in body.value and default is None and model.states.find("default") is None:
+            others = [
+                key for key in ("default", "$schema") if key in body.value and model.states.find(key) is None
+            ]
+            if "default" in others and default is None:
                 default = body.child("default")
-                body = body.holding({key: value for key, value in body.value.items() if key != "default"})
+            if others:
+                body = body.holding({key: value for key, value in body.value.items() if key not in others})
             body = _keyed(body)
         elif isinstance(body, Node) and model.grid is not None:
             body = read_arrows(body, model.grid, model)
         elif isinstance(body, Node):
-            from mdp_cli.rules.policy import has_rules, read_rule_policy
-
-            if not (body.is_list and has_rules(model)):
-                hint = "A map of arrows needs a grid, and a list of rules a model written as rules."
-                raise body.expected("'state: action' pairs, an action or 'uniform'", hint)
-            return read_rule_policy(body, model, own, default)
+            return _from_rules(body, model, own, default)
         return bind(body, default, model, constants)
 
     def _values(self, model: Model) -> Decisions | None:
@@ -207,9 +211,31 @@ def _has_policy_keys(root: Node) -> bool:
     return len(fields) == len(root.value) and bool(fields.keys() & {"policy", "default", "values"})
 
 
+def _is_only_decisions(root: Node, model: Model) -> bool:
+    """Whether keys such as `name` and `default` turn out to be this model's states."""
+    actions = list(root.value.values())
+    if not all(isinstance(action, str) for action in actions):
+        return False
+    return bool(min(*model.states.find_all(list(root.value)), *model.actions.find_all(actions)) >= 0)
+
+
+def _from_rules(body: Node, model: Model, parameters: dict[str, Any], default: Node | None) -> Policy:
+    if body.is_list and model.condition is not None:
+        from mdp_cli.rules.policy import has_rules, read_rule_policy
+
+        if has_rules(model):
+            return read_rule_policy(body, model, parameters, default)
+    hint = "A map of arrows needs a grid, and a list of rules a model written as rules."
+    if body.is_scalar and re.search(r":\S", body.text()):
+        hint = "Put a space after each colon."
+    elif body.is_scalar:
+        hint = close_match(body.text(), chain([UNIFORM], model.actions)) or hint
+    raise body.expected("'state: action' pairs, an action or 'uniform'", hint)
+
+
 def _body(node: Node) -> Node | Rows:
     first = node.value[0] if node.is_list and node.value else None
-    return listed_rows(node) if isinstance(first, dict) and "state" in first else node
+    return listed_rows(node) if isinstance(first, dict) and "state" in map(ROW_KEYS.find, first) else node
 
 
 def _policy_of(stage: Node) -> Node:

@@ -12,22 +12,23 @@ from mdp_cli.formats.table_columns import distinct
 from mdp_cli.model import GridLayout, Model
 
 _DRAWN_AS = {
-    "up": "↑ ^ U u ⬆",
-    "right": "→ > R r ➡",
-    "down": "↓ v V D d ⬇",
-    "left": "← < L l ⬅",
-    "up-right": "↗ UR",
-    "down-right": "↘ DR",
-    "down-left": "↙ DL",
-    "up-left": "↖ UL",
+    "up": "↑ ^ u ⬆",
+    "right": "→ > r ➡",
+    "down": "↓ v d ⬇",
+    "left": "← < l ⬅",
+    "up-right": "↗ ur",
+    "down-right": "↘ dr",
+    "down-left": "↙ dl",
+    "up-left": "↖ ul",
     "stay": "• · o",
 }
 ARROWS = {symbol: move for move, symbols in _DRAWN_AS.items() for symbol in (move, *symbols.split())}
 _LEFT_OUT = "."
+_LOOKS = "\ufe0e\ufe0f"  # they follow an arrow to ask for its text or its emoji form
 
 
 def read_arrows(node: Node, grid: GridLayout, model: Model) -> Decisions:
-    drawn = read_map(node, ARROWS)
+    drawn = read_map(node, {*ARROWS, *map(str.upper, ARROWS), _LEFT_OUT, "#"}, grid.cells.shape[1])
     height, width = grid.cells.shape
     if (len(drawn.rows), len(drawn.rows[0])) != (height, width):
         found = f"{len(drawn.rows)} rows of {len(drawn.rows[0])}"
@@ -36,13 +37,15 @@ def read_arrows(node: Node, grid: GridLayout, model: Model) -> Decisions:
     codes, symbols = distinct(chain.from_iterable(drawn.rows))
     places = np.flatnonzero((grid.cells >= 0) & ~model.terminal[grid.cells])
     states, codes = grid.cells.ravel()[places], codes[places]
-    moves = np.array([ARROWS.get(symbol) for symbol in symbols], object)
+    moves = np.array([ARROWS.get(symbol.rstrip(_LOOKS).lower()) for symbol in symbols], object)
 
     def cell(at: int) -> Node:
         return Node.at(moves[codes[at]], drawn.locate(int(places[at]) // width))
 
     problems = Problems()
-    is_unknown = np.array([symbol not in ARROWS and symbol != _LEFT_OUT for symbol in symbols])
+    is_unknown = np.array(
+        [not move and symbol != _LEFT_OUT for move, symbol in zip(moves, symbols, strict=True)]
+    )
     for at in np.flatnonzero(is_unknown[codes])[:MOST_PROBLEMS].tolist():
         message = f"'{symbols[codes[at]]}' in state '{model.states[states[at]]}' is not an arrow"
         problems.add(message, cell(at).location, "Use ↑ → ↓ ←, or ^ > v <, or U R D L.")

@@ -1,7 +1,7 @@
 """From names of states and actions to a Policy of one model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from mdp_cli.engine.process import offsets_of
 from mdp_cli.errors import MOST_PROBLEMS, InputError, Problems, did_you_mean
-from mdp_cli.formats.document import Keys, Node
+from mdp_cli.formats.document import NULLS, Keys, Node, close_match
 from mdp_cli.formats.document_states import SUM_TOLERANCE, rescaled
 from mdp_cli.formats.header_parameters import Constants
 from mdp_cli.formats.table_columns import Coded, Columns
@@ -18,7 +18,8 @@ from mdp_cli.policy import Policy
 from mdp_cli.progress import Notice, tell
 from mdp_cli.types import Floats, Index
 
-_NO_DECISION = ("", "null", "~")
+_DECISION = "an action or {action: probability}"
+_NO_DECISION = ("", *NULLS)
 _MOST_NOTES = 3
 
 
@@ -35,6 +36,11 @@ class Decisions:
 def bind(decisions: Decisions, default: Node | None, model: Model, constants: Constants) -> Policy:
     problems = Problems()
     states = _states(decisions, model, problems)
+    if (states < 0).any():
+        actions = [
+            None if state < 0 else action for state, action in zip(states, decisions.actions, strict=True)
+        ]
+        decisions = replace(decisions, actions=actions)
     state, choice, weight = _choices(decisions, states, model, constants, problems)
     problems.raise_any()
 
@@ -45,6 +51,8 @@ def bind(decisions: Decisions, default: Node | None, model: Model, constants: Co
     is_open[forced] = False
     left_out = np.flatnonzero(is_open)
     if default is not None:
+        if default.is_list:
+            raise default.expected(_DECISION)
         for name in default.value if default.is_mapping else [default.text()]:
             if model.actions.find(name) is None:
                 raise default.error(f"unknown action '{name}'", model.actions.suggest(name))
@@ -67,8 +75,9 @@ def _states(decisions: Decisions, model: Model, problems: Problems) -> Index:
         return names
     states = model.states.find_all(names)
     for at in np.flatnonzero(states < 0)[:MOST_PROBLEMS].tolist():
-        is_key = names[at] in ("model", "parameters")
-        hint = "Put the states under a key 'policy'." if is_key else model.states.suggest(names[at])
+        hint = model.states.suggest(names[at])
+        if names[at] in ("model", "parameters") or close_match(names[at], ["policy"]):
+            hint = "Put the states under a key 'policy'."
         problems.add(f"unknown state '{names[at]}'", decisions.node(at).location, hint)
     counts = np.bincount(states + 1)[1:]
     for state in np.flatnonzero(counts > 1)[:MOST_PROBLEMS]:
@@ -116,7 +125,7 @@ def _flattened(decisions: Decisions, constants: Constants, problems: Problems) -
     decision, probabilities = np.arange(len(actions)), None
     if list in kinds:
         node = decisions.node(next(at for at, action in enumerate(actions) if isinstance(action, list)))
-        raise node.expected("an action or {action: probability}")
+        raise node.expected(_DECISION)
     if dict in kinds:
         mixtures = [action if type(action) is dict else {action: "1"} for action in actions]
         decision = decision.repeat(list(map(len, mixtures)))

@@ -14,10 +14,13 @@ from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName, display_name
 from mdp_cli.formats.document import Keys, Node, parse_document
 from mdp_cli.formats.policies_binding import Decisions
+from mdp_cli.formats.sheet import fold, read_sheet
 from mdp_cli.formats.table_columns import distinct
 from mdp_cli.types import Index
 
-ROW_KEYS = Keys("state", "action policy", "probability prob", "value", "stage", "iteration")
+ROW_KEYS = Keys(
+    "state", "action policy best_action optimal_action", "probability prob p", "value", "stage", "iteration"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,10 @@ class Rows:
             row = next(row for row, state in enumerate(states) if not isinstance(state, str))
             raise InputError("the state of this row is missing, or is not a name", self.locate(row))
         chances = self.column("probability") if name == "action" else None
-        return [self._decisions(part, states, entries, chances) for part in self._by_stage(rows)]
+        parts = self._by_stage(rows)
+        if chances and self.column("value") and len(set(states)) == len(parts[0]):
+            chances = None  # a result, with a variable of that name
+        return [self._decisions(part, states, entries, chances) for part in parts]
 
     def _by_stage(self, rows: Index) -> list[Index]:
         if (stages := self.column("stage")) is None or not len(rows):
@@ -84,7 +90,7 @@ def listed_rows(node: Node) -> Rows:
     rows = node.value
     if set(map(type, rows)) - {dict}:
         raise next(row for row in node.elements() if not row.is_mapping).expected("a mapping")
-    spellings = _roles(list(dict.fromkeys(chain.from_iterable(rows))))
+    spellings = _roles(list(dict.fromkeys(chain.from_iterable(rows))), node)
 
     def column(name: str) -> list[Any] | None:
         return [row.get(spellings[name]) for row in rows] if name in spellings else None
@@ -98,8 +104,6 @@ def read_json_lines(text: str, name: str) -> Rows:
 
 
 def read_csv(source: FileName) -> Rows:
-    from mdp_cli.formats.sheet import read_sheet
-
     sheet = read_sheet(
         source, lambda cells: "state" in cells and len({*map(ROW_KEYS.find, cells)} - {None}) > 1
     )
@@ -107,7 +111,7 @@ def read_csv(source: FileName) -> Rows:
     if sheet.header is None and len(sheet.columns) != 2:
         raise whole.error("cannot tell the columns", "Give the file a header such as: state,action")
     header = sheet.header or ["state", "action"]
-    positions = {name: header.index(heading) for name, heading in _roles(header).items()}
+    positions = {name: header.index(heading) for name, heading in _roles(header, whole).items()}
 
     def column(name: str) -> list[Any] | None:
         if name not in positions:
@@ -120,11 +124,19 @@ def read_csv(source: FileName) -> Rows:
     return Rows(column, sheet.locate, whole)
 
 
-def _roles(headings: list[str]) -> dict[str, str]:
+def _roles(headings: list[str], whole: Node) -> dict[str, str]:
     """The heading of each column that matters."""
     if {"state", "value", "action"} <= set(headings):  # a result, whose variables may have similar names
-        return {name: name for name in ROW_KEYS.names if name in headings and name != "probability"}
-    return {name: heading for heading in reversed(headings) if (name := ROW_KEYS.find(heading))}
+        return {name: name for name in ROW_KEYS.names if name in headings}
+    roles: dict[str, str] = {}
+    for heading in headings:
+        if name := ROW_KEYS.find(fold(heading)):
+            if name in roles:
+                raise whole.error(
+                    f"both '{roles[name]}' and '{heading}' head the {name}", "Keep one of them."
+                )
+            roles[name] = heading
+    return roles
 
 
 def _decision(cell: str) -> Any:

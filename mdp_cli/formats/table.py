@@ -1,11 +1,13 @@
 """Table models."""
 
+from itertools import chain
+
 import numpy as np
 
 from mdp_cli.errors import MOST_PROBLEMS, Problems
-from mdp_cli.formats.document import Keys, Node
+from mdp_cli.formats.document import NULLS, Keys, Node
 from mdp_cli.formats.document_states import StateKeys, names_in
-from mdp_cli.formats.draft import Draft
+from mdp_cli.formats.draft import Draft, compile_model
 from mdp_cli.formats.header import COST, MODEL_KEYS, REWARD, Header
 from mdp_cli.formats.listing import ListedChoices, group_outcomes
 from mdp_cli.formats.table_names import STATE_KEYS, Listed, Numbering, implied_states, read_listed
@@ -16,6 +18,7 @@ from mdp_cli.names import ListedNames
 from mdp_cli.types import Floats, Mask
 
 TABLE_KEYS = MODEL_KEYS + Keys("states", "actions", "transitions", "rewards reward", "costs cost", "events")
+_NAMING_KEYS = ("start", "terminal", "target")  # null may be a state here
 
 
 def read_table(root: Node, header: Header) -> Draft:
@@ -23,18 +26,34 @@ def read_table(root: Node, header: Header) -> Draft:
     # Amounts that are not finite are reported when the draft is compiled.
     with problems.catching(), np.errstate(invalid="ignore", over="ignore"):
         draft = _Reader(root.fields(TABLE_KEYS, problems), header, problems).draft()
+        if problems.found:
+            compile_model(draft)  # for the faults that it finds
     problems.raise_any()
     return draft
+
+
+def _ending_names(fields: dict[str, Node], header: Header) -> list[str]:
+    """The names that may be those of states with no transitions."""
+    labels = [node for _, node in fields["labels"].items()] if "labels" in fields else []
+    names = chain.from_iterable(map(names_in, (fields.get("terminal"), fields.get("target"), *labels)))
+    return [*names, *header.options.terminal, *filter(None, [header.options.target])]
 
 
 class _Reader:
     def __init__(self, fields: dict[str, Node], header: Header, problems: Problems) -> None:
         self._header, self._problems = header, problems
+        fields = header.without_nulls(fields, kept=("transitions", *_NAMING_KEYS))
         listed = read_listed(fields["states"], STATE_KEYS, problems) if "states" in fields else Listed([], {})
-        declared = {*names_in(fields.get("terminal")), *names_in(fields.get("target")), *listed.names}
-        entries = read_transitions(fields["transitions"], header, declared, problems)
-        self._events = read_events(fields["events"], header, problems) if "events" in fields else None
+        in_transitions = Problems()
+        declared = {*listed.names, *_ending_names(fields, header)}
+        entries = read_transitions(fields["transitions"], header, declared, in_transitions)
+        self._events = read_events(fields["events"], header, in_transitions) if "events" in fields else None
+        self._has_sound_entries = not in_transitions.found
+        with problems.catching():
+            in_transitions.raise_any()
         self._details, self._notes = listed.details, list(entries.notes)
+        if set(NULLS).isdisjoint(chain(listed.names, entries.state.texts, entries.following.texts)):
+            fields = header.without_nulls(fields)
 
         states = listed.names or implied_states(fields, entries, self._events, self._notes, problems)
         actions = read_listed(fields["actions"], None, problems).names if "actions" in fields else None
@@ -51,7 +70,7 @@ class _Reader:
             keys.terminal |= self._in_order(entries.terminal) > 0
         self._ignored = keys.overridden()
         if not listed.names:
-            self._table.check_destinations(keys.terminal | self._ignored, problems)
+            keys.terminal |= self._table.unknown_destinations(keys.terminal | self._ignored, problems)
 
     def draft(self) -> Draft:
         table, header, problems = self._table, self._header, self._problems
@@ -69,7 +88,8 @@ class _Reader:
         amounts.of_state += amounts.signed(by_state, len(table.states))
         for rows in extras:
             amounts.add(rows, self._ignored)
-        problems.raise_any()
+        if not (table.is_complete and self._has_sound_entries):  # more faults would only follow from these
+            problems.raise_any()
         self._check_terminal(amounts)
 
         choices = self._choices(amounts)

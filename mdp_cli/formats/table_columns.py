@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain, count, repeat
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdp_cli.errors import Problems
-from mdp_cli.formats.document import Keys, Node
+from mdp_cli.formats.document import NULLS, Keys, Node
 from mdp_cli.formats.header_parameters import Constants
 from mdp_cli.types import Floats, Index
 
@@ -89,14 +88,14 @@ class Columns:
         codes, texts = distinct(self._scalars(name, "a number"))
         numbers = np.full(len(texts), np.nan)
         for code, text in enumerate(texts):
-            if text is not None:
+            if text is not None and (text not in NULLS or text in constants):
                 try:
                     numbers[code] = constants.evaluate_number(text)
                 except ValueError:
                     with self.problems.catching():  # again, to have it located
                         constants.number(self.cell(int(np.argmax(codes == code)), name))
                     numbers[code] = 0
-        return None if texts == [None] else numbers[codes]
+        return None if np.isnan(numbers).all() else numbers[codes]
 
     def _scalars(self, name: str, wanted: str) -> list[str | None]:
         values = self.values[name]
@@ -110,7 +109,8 @@ class Columns:
                     raise self.cell(entry, name).expected(
                         wanted, "Put it in quotes if it starts with [ or {."
                     )
-        self.problems.raise_any()
+        if self.problems.found and not set(map(type, values)) <= {str, type(None)}:
+            self.problems.raise_any()
         return values
 
 
@@ -119,10 +119,14 @@ def read_rows(node: Node, keys: Keys, layouts: Layouts, problems: Problems) -> C
     rows, by_length = node.value, {len(layout): layout for layout in layouts}
     columns = Columns(len(rows), keys, node.child, problems)
     kinds = set(map(type, rows))
-    if kinds == {list} and len(lengths := set(map(len, rows))) == 1 and lengths <= by_length.keys():
-        for position, name in enumerate(by_length[lengths.pop()]):
-            columns.add(name, list(map(itemgetter(position), rows)))
-        return columns
+    if kinds == {list} and (lengths := set(map(len, rows))) <= by_length.keys():
+        layout = by_length[max(lengths)]
+        if all(layout[:length] == by_length[length] for length in lengths):
+            padded = rows if len(lengths) == 1 else (row + [None] * (len(layout) - len(row)) for row in rows)
+            cells = list(chain.from_iterable(padded))
+            for position, name in enumerate(layout):
+                columns.add(name, cells[position :: len(layout)])
+            return columns
 
     def as_mapping(entry: int) -> dict[str, Any]:
         row = rows[entry]

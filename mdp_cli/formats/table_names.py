@@ -1,6 +1,7 @@
 """Which states and actions a table has, and in what order."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,13 +69,30 @@ def implied_states(
         # Names that differ only in their digits are near each other by design.
         stem = re.sub(r"\d+", "", name)
         others = (other for other in mentioned if other not in declared and re.sub(r"\d+", "", other) != stem)
+        if "," in name and all(part.strip() in mentioned for part in name.split(",")):
+            raise fields["terminal"].error(f"unknown state '{name}'", f"A list needs brackets: [{name}]")
         if near := close_match(name, others):
             hint = f"{near} If not, list every state under 'states'."
             problems.add(f"unknown state '{name}'", fields["terminal"].location, hint)
     if isolated:
         shown = ", ".join(isolated[:_MOST_SHOWN]) + (", ..." if len(isolated) > _MOST_SHOWN else "")
         notes.append(f"No transition mentions these terminal states: {shown}.")
+    _check_look_alikes(entries, problems)
     return list(dict.fromkeys(chain(sources, ends, mentioned)))
+
+
+def _check_look_alikes(entries: Entries, problems: Problems) -> None:
+    """A stray space inside quotes would split a state's actions between two states."""
+    names = entries.state.texts
+    shapes = [unicodedata.normalize("NFC", name.strip()) for name in names]
+    first: dict[str, int] = {}
+    for code, shape in enumerate(shapes) if shapes != names else ():
+        if (earlier := first.setdefault(shape, code)) != code and (entries.state.codes == code).any():
+            message = (
+                f"the states {names[earlier]!a} and {names[code]!a} look alike, but are typed differently"
+            )
+            hint = "Type them the same. If they are two states, list every state under 'states'."
+            problems.add(message, entries.locate(int(np.argmax(entries.state.codes == code))), hint)
 
 
 def numbered(
@@ -106,25 +124,36 @@ class Numbering:
 
     def number(self, problems: Problems) -> None:
         entries, node = self.entries, self.fields["transitions"]
-        if node.is_mapping:
+        self.state = numbered(entries.state, self.states, "state", self._locate_source, problems)
+        self.action = numbered(entries.action, self.actions, "action", entries.locate_choice, problems)
+        self.following = numbered(entries.following, self.states, "state", entries.locate, problems)
+        if node.is_mapping:  # some may have no entries
             for at in np.flatnonzero(self.states.find_all(entries.state.texts) < 0)[:MOST_PROBLEMS].tolist():
                 name = entries.state.texts[at]
                 problems.add(f"unknown state '{name}'", node.child(name).location, self.states.suggest(name))
-            problems.raise_any()
-        self.state = numbered(entries.state, self.states, "state", entries.locate, problems)
-        self.action = numbered(entries.action, self.actions, "action", entries.locate_choice, problems)
-        self.following = numbered(entries.following, self.states, "state", entries.locate, problems)
+        self.is_complete = all((column >= 0).all() for column in (self.state, self.action, self.following))
 
-    def check_destinations(self, may_end: Mask, problems: Problems) -> None:
-        """A state that is only ever a destination looks the same as a typing error."""
+    def _locate_source(self, entry: int) -> Location:
+        node = self.fields["transitions"]
+        return (
+            node.child(self.entries.state.name(entry)).location
+            if node.is_mapping
+            else self.entries.locate(entry)
+        )
+
+    def unknown_destinations(self, may_end: Mask, problems: Problems) -> Mask:
+        """A state that is only ever a destination looks the same as a typing error, and is reported."""
         is_known = may_end.copy()
         is_known[: len(self.entries.state.texts)] = True
         for state in np.flatnonzero(~is_known)[:MOST_PROBLEMS].tolist():
             name = self.states[state]
-            near = close_match(name, self.states.take(np.flatnonzero(is_known)))
+            hint = close_match(name, self.states.take(np.flatnonzero(is_known)))
+            if re.fullmatch(r"0?\.\d+", name):
+                hint = "If this is a probability, its action is missing: write action: {next: probability}."
             message = f"unknown state '{name}': it has no action, and is not declared terminal"
-            hint = "Give it an action, or list it under 'terminal'."
-            problems.add(message, self.locate(state, NO_ACTION), near or hint)
+            hint = hint or "Give it an action, or list it under 'terminal'."
+            problems.add(message, self.locate(state, NO_ACTION), hint)
+        return ~is_known
 
     @cached_property
     def choices(self) -> Choices:

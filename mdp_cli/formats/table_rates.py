@@ -13,6 +13,8 @@ from mdp_cli.formats.table_transitions import Entries
 from mdp_cli.outcomes import ListedSource, pair_keys
 from mdp_cli.types import Floats, Index
 
+MAX_EVENT_TRANSITIONS = 20_000_000
+
 
 def choices_with_rates(
     table: Numbering, amounts: Amounts, events: Entries | None, problems: Problems
@@ -20,9 +22,10 @@ def choices_with_rates(
     entry = np.arange(len(table.state))
     following, rate, amount = table.following, table.entries.weight, amounts.of_outcome
     if events:
-        host, event = _spread(table, numbered(events.state, table.states, "state", events.locate, problems))
+        sources = numbered(events.state, table.states, "state", events.locate, problems)
         leads = numbered(events.following, table.states, "state", events.locate, problems)
         problems.raise_any()
+        host, event = _spread(table, sources)
         entry, following = np.append(entry, host), np.append(following, leads[event])
         rate = np.append(rate, events.weight[event])
         amount = np.append(amount, amounts.signed(events.amounts, len(leads))[event])
@@ -41,6 +44,10 @@ def choices_with_rates(
 def _spread(table: Numbering, state: Index) -> tuple[Index, Index]:
     """Pairs each event with an entry of each choice of its state, or of every state if it names none."""
     first, count = table.choices.first, len(table.states)
-    offsets = offsets_of(np.bincount(table.state[first], minlength=count))
-    at, ends = spans(np.append(offsets, 2 * len(first)), np.where(state < 0, count, state))
+    offsets = np.append(offsets_of(np.bincount(table.state[first], minlength=count)), 2 * len(first))
+    runs = np.where(state < 0, count, state)
+    if np.diff(offsets)[runs].sum() > MAX_EVENT_TRANSITIONS:
+        message = f"these events make more than {MAX_EVENT_TRANSITIONS:,} transitions, which is the limit"
+        raise table.fields["events"].error(message, "Write a model of this size as rules.")
+    at, ends = spans(offsets, runs)
     return np.tile(first, 2)[at], np.repeat(np.arange(len(state)), np.diff(ends))

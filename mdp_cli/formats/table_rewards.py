@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdp_cli.errors import MOST_PROBLEMS, Location, Problems, did_you_mean
-from mdp_cli.formats.document import Keys, Node
+from mdp_cli.formats.document import DECIMAL_COMMA, Keys, Node
 from mdp_cli.formats.header import COST, REWARD, Header
 from mdp_cli.formats.header_parameters import named_file
 from mdp_cli.formats.table_columns import Coded, Columns, read_rows
@@ -43,7 +43,10 @@ def read_amounts(node: Node, kind: str, header: Header, problems: Problems) -> A
         absent &= True if column is None else np.isnan(column)
     for what, missing in ("state", state.codes < 0), (kind, absent):
         for entry in np.flatnonzero(missing)[:MOST_PROBLEMS].tolist():
-            problems.add(f"the {what} is missing here", columns.node(entry).location)
+            hint = DECIMAL_COMMA if str(columns.node(entry).key).isdecimal() and node.is_mapping else None
+            problems.add(f"the {what} is missing here", columns.node(entry).location, hint)
+    if (state.codes < 0).any():
+        problems.raise_any()
     return AmountRows(state, action, following, stated_amounts(numbers), lambda at: columns.node(at).location)
 
 
@@ -108,11 +111,16 @@ class Amounts:
         state = numbered(rows.state, table.states, "state", rows.locate, problems)
         action = numbered(rows.action, table.actions, "action", rows.locate, problems)
         following = numbered(rows.following, table.states, "state", rows.locate, problems)
-        if problems.found:
+        places = (rows.state, state), (rows.action, action), (rows.following, following)
+        if not table.is_complete or any((typed.codes[found < 0] >= 0).any() for typed, found in places):
             return
         amount = self.signed(rows.amounts, len(state))
         self._check_repeats(rows, np.array([following, action, state]))
         by_state = (action < 0) & (following < 0)
+        for row in np.flatnonzero(by_state & np.isinf(amount))[:MOST_PROBLEMS].tolist():
+            hint = "To rule a state out, forbid the actions that lead to it."
+            problems.add(f"state '{rows.state.name(row)}' has an infinite amount", rows.locate(row), hint)
+        by_state &= np.isfinite(amount)
         self.of_state += np.bincount(state[by_state], amount[by_state], len(table.states))
         if by_state.all():
             return

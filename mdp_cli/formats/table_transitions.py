@@ -1,17 +1,17 @@
 """A table's transitions, nested or in rows or in a CSV file, as one entry per outcome."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import repeat
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from mdp_cli.engine.process import offsets_of
 from mdp_cli.errors import MOST_PROBLEMS, Location, Problems
 from mdp_cli.formats.distributions import printed_rounding
-from mdp_cli.formats.document import Keys, Node
+from mdp_cli.formats.document import DECIMAL_COMMA, Keys, Node
 from mdp_cli.formats.header import COST, PLAIN, REWARD, Header
 from mdp_cli.formats.header_parameters import named_file
 from mdp_cli.formats.table_columns import Coded, Columns, distinct, read_rows
@@ -20,12 +20,14 @@ from mdp_cli.outcomes import pair_keys
 from mdp_cli.types import Floats, Index, Mask
 
 NEXT_KEYS, FROM_KEYS = Keys("to next next_state"), Keys("from state")
-OUTCOME_KEYS = NEXT_KEYS + Keys("p prob probability", "rate", "reward rewards", "cost costs")
-EVENT_KEYS = FROM_KEYS + OUTCOME_KEYS
-ROW_KEYS = FROM_KEYS + Keys("action") + OUTCOME_KEYS
+_NUMBER_KEYS = Keys("p prob probability", "rate", "reward rewards", "cost costs")
+OUTCOME_KEYS = Keys("to next next_state state") + _NUMBER_KEYS
+EVENT_KEYS = FROM_KEYS + NEXT_KEYS + _NUMBER_KEYS
+ROW_KEYS = FROM_KEYS + Keys("action") + NEXT_KEYS + _NUMBER_KEYS
+# The spellings that tell one outcome from a distribution, as a set that is quick to test against.
 _MARKERS = frozenset(
     case(word).replace("_", gap)
-    for word in (*NEXT_KEYS.spellings, "next_State")
+    for word in (*OUTCOME_KEYS.spellings, "next_State")
     for case in (str, str.upper, str.title, str.capitalize)
     for gap in ("_", "-", " ", "")
 )
@@ -56,7 +58,20 @@ def read_transitions(node: Node, header: Header, declared: Container[str], probl
         return _Nested(node, header, declared, problems).entries()
     layout = ("from", "action", "to", _weight_key(header), PLAIN)
     columns = read_rows(node, ROW_KEYS, [layout[:4], layout], problems)
-    return _entries(columns, _required(columns, "from"), _required(columns, "action"), header)
+    entries = _entries(columns, _required(columns, "from"), _required(columns, "action"), header)
+    if PLAIN in entries.amounts and not header.continuous and not entries.weight.all():
+        _check_decimal_commas(columns, entries)
+    return entries
+
+
+def _check_decimal_commas(columns: Columns, entries: Entries) -> None:
+    """[a, go, b, 0,5] reads as the probability 0 and the reward 5."""
+    choice = np.unique(pair_keys(entries.state.codes, entries.action.codes), return_inverse=True)[1]
+    is_empty = np.bincount(choice, entries.weight != 0)[choice] == 0
+    for entry in np.flatnonzero(is_empty & (entries.amounts[PLAIN] > 0))[:1].tolist():
+        subject = f"state '{entries.state.name(entry)}', action '{entries.action.name(entry)}'"
+        message = f"{subject}: the probabilities sum to 0, not 1"
+        columns.problems.add(message, entries.locate(entry), DECIMAL_COMMA)
 
 
 def read_events(node: Node, header: Header, problems: Problems) -> Entries:
@@ -136,101 +151,101 @@ def stated_amounts(numbers: dict[str, Floats | None]) -> dict[str, Floats]:
 
 
 class _Nested:
-    """state -> action -> outcomes. An outcome is either a mapping, or a next state and its weight."""
+    """state -> action -> outcomes, which are either {next state: weight} or a list of mappings."""
 
     def __init__(self, node: Node, header: Header, declared: Container[str], problems: Problems) -> None:
         self._node, self._header, self._declared, self._problems = node, header, declared, problems
         self._states: list[str] = list(node.value)
-        self._actions: list[str] = []  # of each choice
-        self._state_ends: list[int] = []  # among the choices
-        self._choice_ends: list[int] = []  # among the entries
-        self._mappings: list[dict[str, Any]] = []
-        self._following: list[Any] = []
-        self._weights: list[Any] = []
+        by_state = [
+            actions if type(actions) is dict else self._no_actions(state)
+            for state, actions in node.value.items()
+        ]
+        self._owners = np.repeat(np.arange(len(by_state)), _lengths(by_state))  # of each choice
+        self._actions: list[str] = list(chain.from_iterable(by_state))
+        self._choices: list[Any] = [
+            outcomes
+            if type(outcomes) is dict and outcomes and _MARKERS.isdisjoint(outcomes)
+            else self._tidied(outcomes, choice)
+            for choice, outcomes in enumerate(chain.from_iterable(map(dict.values, by_state)))
+        ]
+        self._offsets = offsets_of(_lengths(self._choices))
 
     def entries(self) -> Entries:
-        for state, actions in self._node.value.items():
-            if type(actions) is dict:
-                self._actions += actions
-                self._add_choices(state, actions)
-            elif actions and not self._node.child(state).is_null:
-                with self._problems.catching():
-                    raise self._node.child(state).expected("actions, each as 'name: outcomes'")
-            self._state_ends.append(len(self._actions))
-
-        columns = Columns(len(self._following), OUTCOME_KEYS, self._outcome_node, self._problems)
-        if any(self._following) or not any(self._mappings):
-            columns.add("to", self._following)
-            columns.add(_weight_key(self._header), self._weights)
-        if any(self._mappings):
-            columns.add_mappings(self._mappings)
-        sizes = np.diff(self._choice_ends, prepend=0).astype(int)
-        owners = np.repeat(np.arange(len(self._states)), np.diff(self._state_ends, prepend=0).astype(int))
-        codes, actions = distinct(self._actions)
-        state, action = Coded(owners.repeat(sizes), self._states), Coded(codes.repeat(sizes), actions)
+        columns = Columns(int(self._offsets[-1]), OUTCOME_KEYS, self._outcome_node, self._problems)
+        items, forms = list(chain.from_iterable(self._choices)), set(map(type, self._choices))
+        if forms == {list}:
+            columns.add_mappings(items)
+        elif list in forms:
+            weights = (each.values() if type(each) is dict else [None] * len(each) for each in self._choices)
+            self._add_weighted(columns, [None if type(item) is dict else item for item in items], weights)
+            columns.add_mappings([item if type(item) is dict else {} for item in items])
+        else:
+            self._add_weighted(columns, items, map(dict.values, self._choices))
+        sizes, (codes, actions) = np.diff(self._offsets), distinct(self._actions)
+        state, action = Coded(self._owners.repeat(sizes), self._states), Coded(codes.repeat(sizes), actions)
         entries = _entries(columns, state, action, self._header)
-        entries.locate_choice = lambda entry: self._choice_node(entry)[0].location
+        entries.locate_choice = lambda entry: self._choice_node(self._choice_of(entry)).location
         return entries
 
-    def _add_choices(self, state: str, actions: dict[str, Any]) -> None:
-        following, weights, mappings = self._following, self._weights, self._mappings
-        for action, outcomes in actions.items():
-            kind = type(outcomes)
-            if kind is dict and outcomes and (_MARKERS.isdisjoint(outcomes) or self._are_states(outcomes)):
-                following += outcomes
-                weights += outcomes.values()
-                mappings += repeat({}, len(outcomes))
-                if None in outcomes.values():
-                    self._missing_weight(self._node.child(state).child(action))
-            elif outcomes and (kind is dict or (kind is list and set(map(type, outcomes)) == {dict})):
-                listed = [outcomes] if kind is dict else outcomes
-                mappings += listed
-                following += repeat(None, len(listed))
-                weights += repeat(None, len(listed))
-            else:
-                target, weight = self._lone_outcome(self._node.child(state).child(action), state)
-                following.append(target)
-                weights.append(weight)
-                mappings.append({})
-            self._choice_ends.append(len(following))
+    def _add_weighted(self, columns: Columns, following: list[Any], weights: Iterable[Iterable[Any]]) -> None:
+        typed = list(chain.from_iterable(weights))
+        if not all(typed):
+            for entry, (name, weight) in enumerate(zip(following, typed, strict=True)):
+                if name is not None and weight is None:
+                    hint = "Write 'state: probability', with a space after the colon and a point in decimals."
+                    self._problems.add(f"'{name}' has no probability", columns.node(entry).location, hint)
+        columns.add("to", following)
+        columns.add(_weight_key(self._header), typed)
+
+    def _no_actions(self, state: str) -> dict[str, Any]:
+        if self._node.value[state] and not self._node.child(state).is_null:
+            with self._problems.catching():
+                raise self._node.child(state).expected("actions, each as 'name: outcomes'")
+        return {}
+
+    def _tidied(self, outcomes: Any, choice: int) -> Any:
+        """Outcomes written in any other way, in one of the two forms."""
+        if outcomes and type(outcomes) is dict:
+            return outcomes if self._are_states(outcomes) else [outcomes]
+        if outcomes and type(outcomes) is list and set(map(type, outcomes)) == {dict}:
+            return outcomes
+        if isinstance(outcomes, str | bool):
+            return [{"to": outcomes}]
+        state, node = self._states[self._owners[choice]], self._choice_node(choice)
+        if outcomes or not self._header.continuous:
+            hint = "Write a next state, {state: probability, ...}, or a list of {to: state, p: probability}."
+            fault = "has outcomes that are not mappings" if outcomes else "has no outcome"
+            self._problems.add(f"state '{state}', action '{node.key}' {fault}", node.location, hint)
+        return {state: "0"}
 
     def _are_states(self, outcomes: dict[str, Any]) -> bool:
-        """Whether a mapping with the key `to` or `next` is a distribution over states with such names."""
+        """Whether a mapping with keys such as `to` and `p` is a distribution over states with such names."""
+        for key in _MARKERS & outcomes.keys():
+            if not self._is_state(key):
+                return False
+            if OUTCOME_KEYS.find(key) == "to" and self._is_state(value := outcomes[key]):
+                return plain_number(value) is not None and all(map(self._is_state, outcomes))
+        return True
 
-        def is_state(name: Any) -> bool:
-            return isinstance(name, str) and (name in self._node.value or name in self._declared)
+    def _is_state(self, name: Any) -> bool:
+        return isinstance(name, str) and (name in self._node.value or name in self._declared)
 
-        return all(map(is_state, outcomes)) and not any(
-            is_state(outcomes[key]) and plain_number(outcomes[key]) is None
-            for key in _MARKERS & outcomes.keys()
-        )
+    def _choice_of(self, entry: int) -> int:
+        return int(self._offsets.searchsorted(entry, side="right")) - 1
 
-    def _lone_outcome(self, node: Node, state: str) -> tuple[str, str | None]:
-        if node.is_scalar:
-            return node.text(), None
-        if node.value or not self._header.continuous:
-            hint = "Write a next state, {state: probability, ...}, or a list of {to: state, p: probability}."
-            fault = "has outcomes that are not mappings" if node.value else "has no outcome"
-            self._problems.add(f"state '{state}', action '{node.key}' {fault}", node.location, hint)
-        return state, "0"
-
-    def _missing_weight(self, node: Node) -> None:
-        name, child = next((name, child) for name, child in node.items() if child.value is None)
-        hint = "Write 'state: probability', with a space after the colon and a point in the decimals."
-        self._problems.add(f"'{name}' has no probability", child.location, hint)
-
-    def _choice_node(self, entry: int) -> tuple[Node, int]:
-        """Also the entry's position among its outcomes."""
-        choice = bisect_right(self._choice_ends, entry)
-        state = self._states[bisect_right(self._state_ends, choice)]
-        first = self._choice_ends[choice - 1] if choice else 0
-        return self._node.child(state).child(self._actions[choice]), entry - first
+    def _choice_node(self, choice: int) -> Node:
+        return self._node.child(self._states[self._owners[choice]]).child(self._actions[choice])
 
     def _outcome_node(self, entry: int) -> Node:
-        node, position = self._choice_node(entry)
-        if self._following[entry] is None:
-            return node.child(position) if node.is_list else node
-        return node.child(self._following[entry]) if node.is_mapping and node.value else node
+        choice = self._choice_of(entry)
+        node, position = self._choice_node(choice), entry - int(self._offsets[choice])
+        if node.value is not self._choices[choice]:
+            return node
+        return node.child(position if node.is_list else list(node.value)[position])
+
+
+def _lengths(collections: list[Any]) -> Index:
+    return np.fromiter(map(len, collections), np.int64, len(collections))
 
 
 def _from_file(node: Node, header: Header) -> Entries:

@@ -1,28 +1,27 @@
-"""Numbers as people type them, short of expressions."""
+"""Numbers as people type them in YAML and JSON, short of expressions."""
 
 import re
-from contextlib import suppress
 
 from mdp_cli.errors import InputError
+from mdp_cli.formats.numerals import Ambiguous, Notation
+
+_TYPED = Notation(commas=True)
+_YAML_WORD = re.compile(r"\.(inf|nan)$", re.IGNORECASE)
 
 
 def plain_number(text: str) -> float | None:
     """The value of 0.5, 50%, 0,5, 1/2 or -.inf. None for anything else."""
-    with suppress(ValueError):
+    try:
         return float(text)
-    text = text.strip().replace("−", "-")
-    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\s*%?", text):
+    except ValueError:
+        text = text.strip()
+    try:
+        return _TYPED.value(_YAML_WORD.sub(r"\1", text))
+    except Ambiguous:
         hint = f"Write {text.replace(',', '')}, or use a decimal point."
-        raise InputError(f"the comma in '{text}' could mark thousands or decimals", hint=hint)
-    if re.fullmatch(r"[-+]?\d+,\d+\s*%?", text):
-        text = text.replace(",", ".")
-    with suppress(ValueError, ZeroDivisionError, OverflowError):
-        if fraction := re.fullmatch(r"([-+]?\d+)\s*/\s*(\d+)", text):
-            return int(fraction[1]) / int(fraction[2])
-        if text.endswith("%"):
-            return float(text[:-1].rstrip() + "e-2")
-        return float(re.sub(r"(?i)\.(inf|nan)$", r"\1", text))
-    return None
+        raise InputError(f"the comma in '{text}' could mark thousands or decimals", hint=hint) from None
+    except ValueError:
+        return None
 
 
 def as_printed(text: object, value: float) -> str:
