@@ -12,7 +12,8 @@ class Mdp:
     """Runs `mdp` in this process, and checks its exit status unless `status` is None."""
 
     def __call__(self, *arguments, input=None, status=0, env=None, charset="utf-8"):
-        runner = CliRunner(charset=charset, env={"COLUMNS": "80", **(env or {})}, catch_exceptions=False)
+        env = {"COLUMNS": "80", "LC_ALL": "C.UTF-8", **(env or {})}
+        runner = CliRunner(charset=charset, env=env, catch_exceptions=False)
         run = runner.invoke(main, list(map(str, arguments)), input=input, prog_name="mdp")
         assert status in (None, run.exit_code), f"exit status {run.exit_code}\n{run.stderr}"
         return run

@@ -1,7 +1,6 @@
 """`mdp example`"""
 
 import sys
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,22 +32,14 @@ def command(name: str | None) -> None:
 
 
 def _listing(screen: Screen) -> Iterator[str]:
-    named = {path.stem if path.suffix == ".yaml" else path.name: path for path in samples.paths()}
-    margin = max(map(len, named)) + 2
-    for name, path in named.items():
-        first, *rest = textwrap.wrap(screen.safe(_first_sentence(path)), max(screen.width - margin, 30)) or [
-            ""
-        ]
-        yield screen.style(name.ljust(margin), bold=True) + first
-        yield from (" " * margin + line for line in rest)
+    yield from screen.entries({path.name.removesuffix(".yaml"): _described(path) for path in samples.paths()})
     yield ""
     yield "Solve one with: mdp example NAME | mdp solve -"
 
 
-def _first_sentence(path: Path) -> str:
+def _described(path: Path) -> str:
     if path.suffix != ".yaml":
         return "Data that another sample reads."
     import yaml
 
-    description = yaml.load(path.read_bytes(), yaml.CBaseLoader).get("description", "")
-    return " ".join(description.split()).partition(". ")[0].removesuffix(".") + "."
+    return " ".join(yaml.load(path.read_bytes(), yaml.CBaseLoader)["description"].split())

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 BAD_INPUT, NOT_PROVED, INTERRUPTED = 1, 3, 130
 _QUIET_SECONDS = 0.7  # a shorter run shows no progress
+_REDRAW_SECONDS = 0.05
 
 
 class _Meter:
@@ -53,16 +54,19 @@ class _Meter:
         return math.log(self._loosest / event.bound) / math.log(self._loosest / event.tolerance)
 
     def _draw(self, text: str, share: float) -> None:
+        self.due = time.monotonic() + _REDRAW_SECONDS
+        screen = Screen.of(sys.stderr)
         if self._bar is None:
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TextColumn
 
-            columns = BarColumn(12), TextColumn("{task.description}", markup=False)
+            bar = [BarColumn(12)] if screen.unicode else []
+            columns = [*bar, TextColumn("{task.description}", markup=False)]
             self._bar = Progress(
                 *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
             )
             self._bar.add_task("", total=1)
-        self._bar.update(self._bar.task_ids[0], description=Screen.of(sys.stderr).safe(text), completed=share)
+        self._bar.update(self._bar.task_ids[0], description=screen.safe(text), completed=share)
         self._bar.start()
 
 

@@ -1,13 +1,14 @@
 """A grid drawn as a grid, with a value and the arrows in each cell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from mdp_cli.model import GridLayout
+from mdp_cli.policy import Policy
 from mdp_cli.report.numbers import SIGNIFICANT, format_numbers
 from mdp_cli.report.text import Screen, width_of
-from mdp_cli.report.view import Decision, View, spread
+from mdp_cli.report.view import Decision, View, distinct_decisions, spread
 from mdp_cli.types import Floats, Index
 
 _ARROWS = {
@@ -26,6 +27,7 @@ _SHADES = [(17, 231), (18, 231), (24, 231), (30, 231), (36, 16), (72, 16), (114,
 _MOST_ROWS = 25
 _MOST_MAP_ROWS = 60
 _FEWEST_DIGITS = 3
+_MAP_GAP = " " * 5
 
 
 def arrow(screen: Screen, step: tuple[int, int]) -> str:
@@ -39,11 +41,12 @@ def grid_lines(view: View, grid: GridLayout) -> list[str]:
     if not view.everything and (rows > _MOST_ROWS or columns > screen.width // 2):
         return []
     room = screen.width - len(str(rows - 1)) - 2
-    marks = _marks(view, grid, with_symbols=True)
+    marks = _marks(view, grid, *view.decisions(view.states), with_symbols=True)
     for digits in range(SIGNIFICANT, _FEWEST_DIGITS - 1, -1):
-        layers = [view.values(view.states, digits), marks]
+        layers = [view.values(view.states, digits)] if view.common_gain is None else []
         if result.bias is not None:
-            layers.insert(1, format_numbers(result.bias, result.error_bound, digits))
+            layers.append(format_numbers(result.bias, result.error_bound, digits))
+        layers.append(marks)
         width = max(width_of(text) for layer in layers for text in [*layer, str(columns - 1)])
         if columns * (width + 1) <= room or view.everything:
             break
@@ -53,7 +56,8 @@ def grid_lines(view: View, grid: GridLayout) -> list[str]:
         width += 2
     across = max(1, room // (width + 1))
     shades = _shades(view)
-    lines = [] if result.bias is None else ["Each cell holds the gain, the bias and the action."]
+    held = "the gain, the bias" if view.common_gain is None else "the bias"
+    lines = [] if result.bias is None else [f"Each cell holds {held} and the action."]
     for first in range(0, columns, across):
         lines += _boxes(screen, grid.cells[:, first : first + across], first, layers, shades, width)
     return lines
@@ -65,7 +69,7 @@ def arrow_map_lines(view: View, grid: GridLayout) -> list[str]:
     rows, columns = grid.cells.shape
     if rows > _MOST_MAP_ROWS or columns > screen.width:
         return []
-    marks, shades = _marks(view, grid, with_symbols=False), _shades(view)
+    marks, shades = _marks(view, grid, *view.decisions(view.states)), _shades(view)
     widths = [max(width_of(marks[state]) if state >= 0 else 1 for state in column) for column in grid.cells.T]
     if max(widths) > 1 or 2 * columns <= screen.width:
         widths = [width + 1 for width in widths]
@@ -76,6 +80,23 @@ def arrow_map_lines(view: View, grid: GridLayout) -> list[str]:
         return "#".ljust(width) if state < 0 else _shaded(screen, marks[state].ljust(width), shades[state])
 
     return ["".join(map(cell, row, widths)).rstrip() for row in grid.cells.tolist()]
+
+
+def map_lines(view: View, grid: GridLayout, maps: Mapping[str, list[str]], gap: str) -> list[str]:
+    """Small maps under their titles, side by side. Each has a text per state. Empty if one does not fit."""
+    screen, (rows, columns) = view.screen, grid.cells.shape
+    width = max(width_of(text) for texts in maps.values() for text in texts)
+    whole = max(columns * (width + len(gap)) - len(gap), *map(len, maps))
+    if whole > screen.width or (rows > _MOST_ROWS and not view.everything):
+        return []
+    drawn = []
+    for title, texts in maps.items():
+        cells = [" " * (width - width_of(text)) + text for text in [*texts, "#"]]  # a wall is the state -1
+        drawn.append(screen.column(title, [gap.join(spread(cells, row)) for row in grid.cells]))
+    drawn = [[line + " " * (whole - width_of(line)) for line in lines] for lines in drawn]
+    across = (screen.width + len(_MAP_GAP)) // (whole + len(_MAP_GAP))
+    bands = (screen.joined(drawn[first : first + across], _MAP_GAP) for first in range(0, len(drawn), across))
+    return [line for band in bands for line in ["", *band]][1:]
 
 
 def _boxes(
@@ -105,13 +126,18 @@ def _boxes(
     yield border("└┴┘")
 
 
-def _marks(view: View, grid: GridLayout, with_symbols: bool) -> list[str]:
+def rule_marks(view: View, grid: GridLayout, rule: Policy) -> list[str]:
+    return _marks(view, grid, *distinct_decisions(view.model, rule, view.states))
+
+
+def _marks(
+    view: View, grid: GridLayout, codes: Index, decisions: list[Decision], with_symbols: bool = False
+) -> list[str]:
     """Each state's arrows, after its symbol on the map."""
 
     def arrows(decision: Decision) -> str:
         return "".join(arrow(view.screen, grid.moves[action.name]) for action in decision.actions)
 
-    codes, decisions = view.decisions(view.states)
     marks = spread(list(map(arrows, decisions)), codes)
     for states, symbols in zip(grid.cells.tolist(), grid.symbols, strict=True):
         for state, symbol in zip(states, symbols, strict=True):

@@ -70,9 +70,14 @@ def _action_fields(decisions: list[Decision]) -> list[Field]:
     return [*fields, Field("ties with", others)] if any(others) else fields
 
 
+def _listed(view: View, fields: list[Field]) -> Iterator[str]:
+    """A table whose first fields are `state_fields`."""
+    return view.screen.listed(padded(view.screen, fields), len(state_fields(view.model, view.states[:0])))
+
+
 def listing_lines(view: View) -> Iterator[str]:
     shown = view.cut(view.states)
-    yield from view.screen.joined(padded(view.screen, result_fields(view, shown)))
+    yield from _listed(view, result_fields(view, shown))
     if len(shown) < len(view.states):
         yield from cut_notice(view, len(shown), counted(len(view.states), "state"))
         yield ""
@@ -115,7 +120,8 @@ def action_value_lines(view: View) -> Iterator[str]:
     states = view.cut(live)
     choices, offsets = spans(model.process.offsets, states)
     rows = np.repeat(np.arange(len(states)), np.diff(offsets))
-    yield "Action values" + (" (* marks the best)" if view.ties is not None else "")
+    meaning = "" if view.result.bias is None else ", as reward - gain + next bias"
+    yield f"Action values{meaning}{'' if view.ties is None else ' (* marks the best)'}"
     if len(np.unique(model.actions_of(choices))) <= _MOST_ACTION_COLUMNS:
         actions, columns = np.unique(model.actions_of(choices), return_inverse=True)
         table = np.full((len(actions), len(states)), "", object)
@@ -131,13 +137,13 @@ def action_value_lines(view: View) -> Iterator[str]:
     kept = np.arange(len(choices)) if len(live) == 1 else view.cut(np.arange(len(choices)))
     names = Field("action", model.actions.take(model.actions_of(choices[kept])))
     values = Field("value", _marked_values(view, choices[kept]), True)
-    yield from screen.joined(padded(screen, [*state_fields(model, states[rows[kept]]), names, values]))
+    yield from _listed(view, [*state_fields(model, states[rows[kept]]), names, values])
     if len(kept) < (total := int(np.diff(model.process.offsets)[live].sum())):
         yield from cut_notice(view, len(kept), counted(total, "action value"))
 
 
 def _marked_values(view: View, choices: Index) -> list[str]:
-    texts = format_numbers(view.result.q[choices], view.result.error_bound)
+    texts = view.amounts(view.result.q[choices], view.result.error_bound)
     if view.ties is None:
         return texts
     return [
@@ -150,11 +156,16 @@ def comparison_lines(view: View) -> Iterator[str]:
     result, model, screen = view.result, view.model, view.screen
     assert result.loss is not None and result.improvements is not None and result.optimum is not None
     wrong = view.states[result.improvements[view.states] >= 0]
-    worst = view.states[[result.loss[view.states].argmax()]]
-    loss = _loss_field(view, worst).cells[0]
-    most = "" if loss == "0" else f" The greatest loss is {loss}, at {model.states[worst[0]]}."
+    ends = view.states[[result.loss[view.states].argmin(), result.loss[view.states].argmax()]]
+    least, loss = _loss_field(view, ends).cells
+    most = f" The greatest loss is {loss}, at {model.states[ends[1]]}."
+    if loss == least:
+        most = "" if loss == "0" else f" The loss is {loss}{' everywhere' if view.asked is None else ''}."
     if not len(wrong):
         subject = "first action" if model.settings.horizon else "action"
+        if not result.optimum.converged:
+            yield from screen.wrap(f"The bound is too loose to find a better {subject}.")
+            return
         scope = "" if view.asked is None else " shown"
         yield from screen.wrap(f"The policy's {subject} is optimal in every state{scope}.{most}")
         return
@@ -168,7 +179,7 @@ def comparison_lines(view: View) -> Iterator[str]:
         Field("for", View(result.optimum, screen).values(shown), True),
         _loss_field(view, shown),
     ]
-    yield from screen.joined(padded(screen, fields))
+    yield from _listed(view, fields)
     if len(shown) < len(wrong):
         yield from cut_notice(view, len(shown), counted(len(wrong), "state"))
 

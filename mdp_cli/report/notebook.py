@@ -18,7 +18,7 @@ def result_html(result: Result) -> str:
     heading = "".join(f"<th>{_text(field.title)}</th>" for field in fields)
     rows = zip(*(field.cells for field in fields), strict=True)
     body = "".join("<tr>" + "".join(f"<td>{_text(cell)}</td>" for cell in row) + "</tr>" for row in rows)
-    summary = "<br>".join(map(_text, summary_lines(result, _SCREEN)))
+    summary = "<br>".join(map(_text, summary_lines(view)))
     cut = (
         f"<p>The first {len(shown)} of {len(view.states):,} states.</p>"
         if len(shown) < len(view.states)

@@ -6,30 +6,42 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mdp_cli.types import Floats
+
 SIGNIFICANT = 6
 UNKNOWN = "?"
 
 
-def format_numbers(values: ArrayLike, bound: float = 0.0, significant: int = SIGNIFICANT) -> list[str]:
+def format_numbers(values: ArrayLike, bound: ArrayLike = 0.0, significant: int = SIGNIFICANT) -> list[str]:
     """Each text is within one unit of its last supported digit of the truth. Trailing zeros are left off.
 
     Where the bound supports no digit, the text is the range that holds the truth, or '?' if there is none.
     """
     numbers = np.asarray(values, dtype=np.float64)
-    if not math.isfinite(bound):
-        return [UNKNOWN if math.isfinite(number) else str(number) for number in numbers.tolist()]
-    supported = math.floor(-math.log10(bound) - math.log10(2)) if bound > 0 else 400
-    ordinary = np.isfinite(numbers) & (numbers != 0)
-    magnitude = np.floor(np.log10(np.abs(numbers), where=ordinary, out=np.zeros(len(numbers))))
-    wanted = np.maximum(significant - 1 - magnitude, np.where(magnitude < 12, 0, -np.inf))
-    decimals = np.minimum(wanted, supported)
-    scale = 10.0 ** np.clip(decimals, 0, 300)
-    rounded = np.rint(numbers * scale) / scale + 0.0  # adding 0 turns -0 into 0
+    bounds = np.broadcast_to(np.asarray(bound, dtype=np.float64), numbers.shape)
+    with np.errstate(all="ignore"):
+        supported = np.floor(-np.log10(bounds) - math.log10(2))
+        magnitude = np.where(np.isfinite(numbers) & (numbers != 0), np.floor(np.log10(abs(numbers))), 0)
+        wanted = np.maximum(significant - 1 - magnitude, np.where(magnitude < 12, 0, -np.inf))
+        decimals = np.minimum(wanted, supported)
+        scale = 10.0 ** np.clip(decimals, 0, 300)
+        rounded = np.rint(numbers * scale) / scale + 0.0  # adding 0 turns -0 into 0
     texts = ("%.15g\n" * len(numbers) % tuple(rounded.tolist())).split()
     for at in np.flatnonzero(np.isfinite(numbers) & ((decimals < 0) | (decimals > 300))).tolist():
-        digits = int(magnitude[at] + decimals[at])
-        texts[at] = _scientific(numbers[at], digits) if digits >= 0 else _range(numbers[at], bound)
+        digits = magnitude[at] + decimals[at]
+        if digits > 0 and not 0 <= magnitude[at] < SIGNIFICANT:
+            texts[at] = np.format_float_scientific(numbers[at], int(digits), trim="-")
+        else:
+            texts[at] = _range(float(numbers[at]), float(bounds[at]))
     return texts
+
+
+def format_probabilities(values: Floats, bound: ArrayLike = 0.0, significant: int = SIGNIFICANT) -> list[str]:
+    """The same, but 0 and 1 are kept for what is certain: what only rounds to them is ~0 or ~1."""
+    return [
+        text if text not in ("0", "1") or value in (0, 1) else f"~{text}"
+        for text, value in zip(format_numbers(values, bound, significant), values.tolist(), strict=True)
+    ]
 
 
 def format_number(value: float, bound: float = 0.0) -> str:
@@ -41,12 +53,11 @@ def format_bound(bound: float) -> str:
     return f"{float(Context(2, ROUND_CEILING).create_decimal(repr(float(bound)))):.2g}"
 
 
-def _scientific(value: float, decimals: int) -> str:
-    return np.format_float_scientific(value, decimals, trim="-")
-
-
 def _range(value: float, bound: float) -> str:
-    unit = Decimal(10) ** math.floor(math.log10(bound))
+    """Rounded outwards, at the second digit of the bound."""
+    if not abs(value) + bound < math.inf:
+        return UNKNOWN
+    unit = Decimal(10) ** (math.floor(math.log10(bound)) - 1)
     low = (Decimal(value - bound) / unit).to_integral_value(ROUND_FLOOR) * unit
     high = (Decimal(value + bound) / unit).to_integral_value(ROUND_CEILING) * unit
-    return f"{float(low):g}..{float(high):g}"
+    return f"{float(low) + 0:.9g}..{float(high) + 0:.9g}"

@@ -68,7 +68,7 @@ def streamed_record(result: Result, states: Index | None = None, file: Path | No
         record["loss"] = by_state(result.loss.take)
         wrong = shown[result.improvements[shown] >= 0]
         record["improvements"] = ByName(model.states, wrong, partial(_improvements, result))
-    if model.settings.horizon is not None:
+    if has_stages(result):
         record["stages"] = (
             {"values": by_state(values), "policy": by_state(partial(decisions, model, rule))}
             for values, rule in staged(result, states)
@@ -96,6 +96,11 @@ def _trace_records(result: Result) -> Iterator[dict[str, Any]]:
         yield record
 
 
+def has_stages(result: Result) -> bool:
+    """A run that was cut short has not reached the first stage, and has no bound."""
+    return result.model.settings.horizon is not None and result.error_bound < np.inf
+
+
 def staged(result: Result, states: Index | None) -> Iterator[tuple[Floats, Policy]]:
     """The values of these states at each stage, and a rule that holds for them until the next is taken."""
     stages = result.stages(states)
@@ -115,12 +120,12 @@ def result_rows(result: Result, states: Index | None = None) -> Iterator[Batch]:
     before = dict.fromkeys(["iteration"] if traced else [])
     after = dict.fromkeys(_TRACE_COLUMNS if traced else ())
     size = _batch_size(result)
-    has_stages = bool(model.settings.horizon) and result.converged
-    stages = staged(result, states) if has_stages else [(result.values[shown], result.rule)]
+    by_stage = has_stages(result) and model.settings.horizon != 0
+    stages = staged(result, states) if by_stage else [(result.values[shown], result.rule)]
     for stage, (values, rule) in enumerate(stages):
         for at in batches(np.arange(len(shown)), size):
             part = shown[at]
-            number = {"stage": np.full(len(part), stage)} if has_stages else {}
+            number = {"stage": np.full(len(part), stage)} if by_stage else {}
             row = state_columns(model, part) | {"value": values[at]} | _decision_columns(model, rule, part)
             yield before | number | row | (_extra_columns(result, part) if stage == 0 else {}) | after
     yield from _trace_rows(result)

@@ -59,24 +59,18 @@ def structure_lines(found: Structure, screen: Screen, everything: bool) -> Itera
     model = found.model
     yield from screen.wrap(f"{model.name or 'The model'} is valid.")
     yield ""
-    facts = _facts(model) | _findings(found, None if everything else _MOST_NAMED)
-    margin = max(map(len, facts)) + 2
-    narrow = Screen(screen.width - margin, unicode=screen.unicode)
-    for title, text in facts.items():
-        for at, line in enumerate(narrow.wrap(text)):
-            yield screen.style(("" if at else title).ljust(margin), bold=True) + line
+    yield from screen.entries(_facts(model) | _findings(found, None if everything else _MOST_NAMED))
 
 
 def _facts(model: Model) -> dict[str, str]:
-    """A fact with no text is not shown."""
     sizes, process = _sizes(model), model.process
-    stored = len(process.data)
+    stored, ends = len(process.data), sizes["terminal_states"]
     parameters = {
         name: "[...]" if np.iterable(value) else f"{plain(value)}" for name, value in model.parameters.items()
     }
     return {
         "Objective": describe_criterion(model),
-        "States": f"{sizes['states']:,}, of which {sizes['terminal_states']:,} terminal",
+        "States": f"{sizes['states']:,}, of which {f'{ends:,}' if ends else 'none'} terminal",
         "Variables": ", ".join(model.states.columns(np.arange(0))),
         "Actions": f"{sizes['actions']:,}, in {counted(sizes['state_action_pairs'], 'state-action pair')}",
         "Transitions": f"{sizes['transitions']:,}"
@@ -103,5 +97,5 @@ def _findings(found: Structure, most: int | None) -> dict[str, str]:
         if found.at_risk.any():
             findings["At risk"] = named(found.at_risk, f"from which no policy is sure to reach {goal}")
     where = f"in {counted(found.loop_count, 'set')} where a policy can stay for ever"
-    findings["Endless loops"] = named(found.loops >= 0, where)
+    findings["Loops"] = named(found.loops >= 0, where)
     return findings

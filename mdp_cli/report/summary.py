@@ -1,8 +1,11 @@
 """The lines that head a result: size, criterion, method and bound."""
 
+import numpy as np
+
 from mdp_cli.model import Model
-from mdp_cli.report.numbers import format_bound, format_number
+from mdp_cli.report.numbers import format_bound
 from mdp_cli.report.text import Screen, counted
+from mdp_cli.report.view import View
 from mdp_cli.result import Result
 
 
@@ -39,15 +42,21 @@ def summary_parts(result: Result) -> list[str]:
     return [
         f"{' '.join(model.name.split())}: {describe_size(model)}" if model.name else describe_size(model),
         criterion,
-        f"{result.method} ({counted(result.iterations, 'iteration')})",
+        result.method,
+        counted(result.iterations, "iteration"),
         f"error bound {format_bound(result.error_bound)}{'' if result.converged else ', NOT CONVERGED'}",
     ]
 
 
-def summary_lines(result: Result, screen: Screen) -> list[str]:
-    lines = flowed(summary_parts(result), screen)
-    if result.start_value is not None:
-        value = format_number(result.start_value, result.error_bound)
+def summary_lines(view: View) -> list[str]:
+    result, screen, start = view.result, view.screen, view.model.start
+    parts = summary_parts(result)
+    lines = flowed(parts[:2], screen) + flowed(parts[2:], screen)
+    if view.common_gain is not None:
+        lines.append(f"Gain in every state: {screen.style(view.common_gain, bold=True)}")
+    elif start is not None and result.start_value is not None:
+        possible = np.flatnonzero(start)
+        [value] = view.amounts(np.array([result.start_value]), start[possible] @ view.errors(possible))
         lines.append(f"Value at the start: {screen.style(value, bold=True)}")
     return lines
 

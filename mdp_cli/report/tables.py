@@ -4,41 +4,62 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mdp_cli.report import grids, history, listing, variables
+from mdp_cli.report import grids, listing, variables
+from mdp_cli.report.records import has_stages
+from mdp_cli.report.stages import stage_lines
 from mdp_cli.report.summary import summary_lines
 from mdp_cli.report.text import Screen
+from mdp_cli.report.trace import trace_lines
 from mdp_cli.report.view import View
 from mdp_cli.result import Result
 from mdp_cli.types import Index
+
+_LOOSE = 1e-3  # a bound beside the largest value
 
 
 def result_lines(
     result: Result, screen: Screen, states: Index | None = None, everything: bool = False
 ) -> Iterator[str]:
-    yield from summary_lines(result, screen)
-    for section in filter(None, _sections(View(result, screen, states, everything))):
+    view = View(result, screen, states, everything)
+    yield from summary_lines(view)
+    for section in filter(None, _sections(view)):
         yield ""
         yield from section
 
 
 def _sections(view: View) -> Iterator[Iterable[str]]:
-    result = view.result
+    result, horizon = view.result, view.model.settings.horizon
     if result.trace:
-        yield history.trace_lines(view)
+        yield trace_lines(view)
     if view.asked is not None:
         yield listing.listing_lines(view)
     elif view.model.grid is not None:
         yield from _grid_sections(view)
     else:
         yield from _variable_sections(view)
-    if result.changes is not None and len(result.changes) > 1:
-        yield history.stage_lines(view)
-    if result.shows_q:
+    if result.shows_q and horizon != 0:
         yield listing.action_value_lines(view)
-    if result.loss is not None:
+    if result.loss is not None and horizon != 0:
         yield listing.comparison_lines(view)
+    if has_stages(result) and horizon is not None and horizon > 1:
+        yield stage_lines(view)
+    yield view.screen.wrap(" ".join(_remarks(view)))
+
+
+def _remarks(view: View) -> Iterator[str]:
+    """What a reader needs to know so as not to be misled."""
+    result, model = view.result, view.model
     if not np.isfinite(result.error_bound):
-        yield view.screen.wrap("No bound is proved, so no digit is shown. --json has the estimates.")
+        yield "No bound is proved, so no digit is shown. --trace and --json have the estimates."
+    elif not result.converged and result.error_bound > _LOOSE * np.nan_to_num(abs(result.values)).max():
+        yield "Only what the bound supports is shown. --trace and --json have the estimates."
+    if result.bias is not None:
+        yield "The bound covers the gain, not the bias."
+    is_endless = model.settings.criterion in ("total", "reach") and model.settings.horizon is None
+    if is_endless and view.ties is not None:
+        declared = model.process.first_of(view.ties)
+        if np.any(declared[view.states] != result.rule.choices[view.states]):
+            yield "Of tied actions, take the first shown: with others a policy may not earn these values."
 
 
 def _grid_sections(view: View) -> Iterator[Iterable[str]]:
@@ -58,13 +79,13 @@ def _grid_sections(view: View) -> Iterator[Iterable[str]]:
 def _variable_sections(view: View) -> Iterator[Iterable[str]]:
     model, result = view.model, view.result
     count = len(model.states.columns(view.states[:0]))
-    if count == 1:
+    if count == 1 and model.settings.horizon != 0:
         yield list(map(view.screen.safe, variables.run_lines(model, result.rule, view.states)))
     elif count == 2 and not view.everything:
         columns = model.states.columns(view.states)
         policy = variables.two_way_policy_lines(view, columns)
         yield policy
-        if policy and result.bias is None and (values := variables.two_way_value_lines(view, columns)):
+        if policy and (values := variables.two_way_value_lines(view, columns)):
             yield values
             return
     yield listing.listing_lines(view)

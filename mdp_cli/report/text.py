@@ -4,13 +4,14 @@ import os
 import shutil
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Any, TextIO
 
 import click
 
 GAP = "  "
+_NARROWEST = 20
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,9 @@ class Screen:
         if stream is None:
             return cls()
         colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        return cls(shutil.get_terminal_size().columns, colour, "utf" in (stream.encoding or "").lower())
+        locale = os.environ.get("LC_ALL") or os.environ.get("LANG")  # Python writes UTF-8 even under C
+        unicode = "utf" in (stream.encoding or "").lower() and locale not in ("C", "POSIX")
+        return cls(shutil.get_terminal_size().columns, colour, unicode)
 
     def safe(self, text: str) -> str:
         """The text with each character that this screen would obey, or cannot show, written as an escape."""
@@ -38,8 +41,16 @@ class Screen:
 
     def wrap(self, text: str) -> list[str]:
         return textwrap.wrap(
-            self.safe(text), max(self.width, 20), break_long_words=False, break_on_hyphens=False
+            self.safe(text), max(self.width, _NARROWEST), break_long_words=False, break_on_hyphens=False
         )
+
+    def entries(self, texts: Mapping[str, str]) -> Iterator[str]:
+        """Each text wrapped beside its title. An empty one is left out."""
+        margin = max(map(len, texts)) + len(GAP)
+        narrow = replace(self, width=self.width - margin)
+        for title, text in texts.items():
+            for at, line in enumerate(narrow.wrap(text)):
+                yield self.style(("" if at else title).ljust(margin), bold=True) + line
 
     def table(self, columns: Mapping[str, Sequence[str]], numeric: Collection[str] = ()) -> Iterator[str]:
         """A heading and aligned rows. The `numeric` columns line up at the decimal point."""
@@ -77,6 +88,23 @@ class Screen:
                 panel = list(margin)
             panel.append(column)
         yield from self.joined(panel)
+
+    def listed(self, columns: Sequence[Sequence[str]], margin: int) -> Iterator[str]:
+        """A table that fits: its last column is wrapped if that is enough, or else it is cut into panels."""
+        indent = width_of(GAP.join([*(column[0] for column in columns[:-1]), ""]))
+        if self.fits(columns) or self.width - indent < _NARROWEST:
+            yield from self.panels(columns[:margin], columns[margin:])
+            return
+        narrow = replace(self, width=self.width - indent)
+        *others, last = columns
+        wrapped = [narrow.wrap(text) or [""] for text in last]
+        blank = [" " * width_of(column[0]) for column in others]
+        rows = (
+            [*(blank if at else cells), piece]
+            for *cells, pieces in zip(*others, wrapped, strict=True)
+            for at, piece in enumerate(pieces)
+        )
+        yield from self.joined(list(zip(*rows, strict=True)))
 
     def fits(self, columns: Sequence[Sequence[str]], gap: str = GAP) -> bool:
         return width_of(gap.join(column[0] for column in columns)) <= self.width

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mdp_cli.model import Model
 from mdp_cli.names import Columns
 from mdp_cli.policy import Policy
+from mdp_cli.report.numbers import format_numbers
 from mdp_cli.report.text import Screen
 from mdp_cli.report.view import MOST_ROWS, Decision, View, distinct_decisions, folded, span
 from mdp_cli.types import Index
@@ -75,10 +76,13 @@ def two_way_policy_lines(view: View, variables: Columns) -> list[str]:
 
 
 def two_way_value_lines(view: View, variables: Columns) -> list[str]:
-    if len(view.states) > MOST_ROWS * view.screen.width:
+    """The values, or the biases where all gains are equal. Empty if they do not fit the screen."""
+    bias = view.result.bias
+    if len(view.states) > MOST_ROWS * view.screen.width or (bias is not None and view.common_gain is None):
         return []
-    labels, codes = np.unique(view.values(view.states), return_inverse=True)
-    return _two_way(view.screen, "Value", variables, codes, labels.tolist())
+    texts = view.values(view.states) if bias is None else format_numbers(bias, view.result.error_bound)
+    labels, codes = np.unique(texts, return_inverse=True)
+    return _two_way(view.screen, "Value" if bias is None else "Bias", variables, codes, labels.tolist())
 
 
 def _two_way(screen: Screen, subject: str, variables: Columns, codes: Index, labels: list[str]) -> list[str]:

@@ -10,10 +10,10 @@ import numpy as np
 from mdp_cli.engine.process import spans
 from mdp_cli.model import NO_ACTION, Model
 from mdp_cli.policy import Policy
-from mdp_cli.report.numbers import SIGNIFICANT, format_numbers
+from mdp_cli.report.numbers import SIGNIFICANT, format_numbers, format_probabilities
 from mdp_cli.report.text import Screen
 from mdp_cli.result import Result
-from mdp_cli.types import Index, Mask
+from mdp_cli.types import Floats, Index, Mask
 
 MOST_ROWS = 50  # a longer table is cut to its first rows
 FIRST_ROWS = 15
@@ -32,6 +32,8 @@ class Decision(NamedTuple):
     weights: tuple[float, ...] = ()
 
     def __str__(self) -> str:
+        if len(self.weights) > 2 and len(set(self.weights)) == 1:
+            return f"1/{len(self.weights)} each: {alternatives(self.actions, ', ')}"
         if len(self.weights) > 1:
             return ", ".join(
                 f"{a.name} {100 * w:.3g}%" for a, w in zip(self.actions, self.weights, strict=True)
@@ -63,16 +65,39 @@ class View:
         """As many of these rows as a table shows."""
         return rows if self.everything or len(rows) <= MOST_ROWS else rows[:FIRST_ROWS]
 
+    @cached_property
+    def common_gain(self) -> str | None:
+        """Under `average`, the gain if it reads the same in every state."""
+        values = self.result.values
+        if self.result.bias is None or not self.result.converged:
+            return None
+        low, high = self.values(np.array([values.argmin(), values.argmax()]))
+        return low if low == high else None
+
+    def errors(self, states: Index) -> Floats:
+        result = self.result
+        errors = getattr(result, "errors", None)
+        return np.where(
+            self.model.terminal[states], 0, result.error_bound if errors is None else errors[states]
+        )
+
     def values(self, states: Index, significant: int = SIGNIFICANT) -> list[str]:
-        values = self.result.values[states]
-        texts = format_numbers(values, self.result.error_bound, significant)
-        exact = np.flatnonzero(self.model.terminal[states])
-        for at, text in zip(exact.tolist(), format_numbers(values[exact], 0, significant), strict=True):
-            texts[at] = text
-        return texts
+        return self.amounts(self.result.values[states], self.errors(states), significant)
+
+    def amounts(self, values: Floats, bounds: Floats | float, significant: int = SIGNIFICANT) -> list[str]:
+        if self.model.settings.criterion == "reach":
+            return format_probabilities(values, bounds, significant)
+        return format_numbers(values, bounds, significant)
 
     def decisions(self, states: Index) -> tuple[Index, list[Decision]]:
+        if self.model.settings.horizon == 0:
+            return np.zeros(len(states), int), [Decision(())]
         return distinct_decisions(self.model, self.result.rule, states, self.ties)
+
+
+def first_and_last(count: int, most: int, first: int, everything: bool = False, last: int = 3) -> list[int]:
+    """The rows to show of a table whose end matters too."""
+    return list(range(count)) if everything or count <= most else [*range(first), *range(count - last, count)]
 
 
 def distinct_decisions(
@@ -122,7 +147,7 @@ def _actions(model: Model, ids: list[int]) -> dict[int, Action]:
     return actions
 
 
-def alternatives(actions: tuple[Action, ...]) -> str:
+def alternatives(actions: tuple[Action, ...], joint: str = " or ") -> str:
     """Such as 'wait or order(q=1..4, 7)'."""
     texts = []
     for (stem, *names), group in groupby(actions, lambda action: (action.stem, *action.quantities)):
@@ -130,7 +155,7 @@ def alternatives(actions: tuple[Action, ...]) -> str:
             texts.append(f"{stem}({names[0]}={folded([action.quantities[names[0]] for action in group])})")
         else:
             texts += [action.name for action in group]
-    return " or ".join(texts)
+    return joint.join(texts)
 
 
 def folded(values: list[Any]) -> str:
