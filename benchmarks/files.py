@@ -57,7 +57,7 @@ def check_storm_agrees(model, path):
 
     formula = stormpy.parse_properties("Rmax=? [C<=5]")[0]
     result = stormpy.model_checking(storm_load(path), formula, only_initial_states=False)
-    theirs = [result.at(state) for state in range(len(model.states))]
+    theirs = [result.get_value(state) for state in range(len(model.states))]
     ours = np.zeros(len(model.states))
     for _ in range(5):
         process = model.process

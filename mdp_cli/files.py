@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
@@ -18,7 +18,7 @@ from mdp_cli.errors import InputError, Location
 FileName = str | Path
 
 MAX_BYTES = 2 * 2**30
-FREELY_UNPACKED_BYTES = 256 * 2**20
+FREELY_UNPACKED_BYTES = 64 * 2**20
 MAX_PACKING_RATIO = 200  # past the free amount; real models reach about 80
 _CHUNK = 2**22
 _PACKERS = {".gz": "gzip", ".xz": "lzma", ".bz2": "bz2"}
@@ -103,14 +103,14 @@ def _read_whole(file: IO[bytes], location: Location) -> bytes:
         size = status.st_size
     if size > MAX_BYTES:
         raise too_large
-    return _read_up_to(file, MAX_BYTES, too_large, size)
+    return _read_up_to(file, lambda: MAX_BYTES, too_large, size)
 
 
-def _read_up_to(file: IO[bytes], limit: int, too_large: InputError, expected: int = 0) -> bytes:
+def _read_up_to(file: IO[bytes], limit: Callable[[], int], too_large: InputError, expected: int = 0) -> bytes:
     chunks, size = [], 0
     while chunk := file.read(max(_CHUNK, expected - size)):
         chunks.append(chunk)
-        if (size := size + len(chunk)) > limit:
+        if (size := size + len(chunk)) > limit():
             raise too_large
     return b"".join(chunks)
 
@@ -119,17 +119,24 @@ def unpacked_limit(packed_size: int) -> int:
     return min(MAX_BYTES, max(FREELY_UNPACKED_BYTES, MAX_PACKING_RATIO * packed_size))
 
 
+def unpacks_too_far(location: Location) -> InputError:
+    message = (
+        f"it unpacks to more than the limit: {MAX_PACKING_RATIO} times its size "
+        f"(or {FREELY_UNPACKED_BYTES >> 20} MiB), and at most {MAX_BYTES >> 30} GiB"
+    )
+    return InputError(message, location, "If it really is a model, unpack it first.")
+
+
 def _unpack(packed: bytes, packer: str, location: Location) -> bytes:
     import lzma
     import tarfile
     import zlib
 
-    limit = unpacked_limit(len(packed))
-    message = f"it unpacks to more than {limit >> 20:,} MiB, which is the limit for a file of its size"
-    too_large = InputError(message, location, "If it really is a model, unpack it first.")
+    stream = io.BytesIO(packed)
     try:
-        with import_module(packer).open(io.BytesIO(packed)) as file:
-            data = _read_up_to(file, limit, too_large)
+        with import_module(packer).open(stream) as file:
+            # The limit grows with what has been read, so that a large bomb stops as early as a small one.
+            data = _read_up_to(file, lambda: unpacked_limit(stream.tell()), unpacks_too_far(location))
         if data[257:262] != b"ustar":
             return data
         with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:  # as Storm writes them

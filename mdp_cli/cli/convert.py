@@ -8,7 +8,7 @@ import click
 
 from mdp_cli.cli.inputs import read_model
 from mdp_cli.cli.messages import note
-from mdp_cli.cli.options import FILE, examples, model_options
+from mdp_cli.cli.options import FILE, Sectioned, examples, model_options
 from mdp_cli.errors import InputError
 from mdp_cli.files import refuse_overwrite
 from mdp_cli.formats.foreign import format_by_name
@@ -18,15 +18,20 @@ if TYPE_CHECKING:
     from mdp_cli.model import Model
 
 # A file need not say how it is solved to be converted. These let it load, and are then left out.
-_STAND_INS = {"criterion": "average", "objective": "minimize"}
+_STAND_INS = {"criterion": "average", "objective": "maximize"}
+_UNSTATED = {
+    "criterion": "The model states no discount or criterion, so the output needs one when it is solved.",
+    "objective": "The model states no objective. Give --minimize or --maximize when you solve the output.",
+}
 
 
 @click.command(
+    cls=Sectioned,
     epilog=examples(
         "mdp convert inventory.yaml inventory.npz",
         "mdp convert table.csv model.yaml --discount 0.95",
         "mdp convert gridworld.yaml - --format csv",
-    )
+    ),
 )
 @click.argument("source", metavar="IN", type=FILE)
 @click.argument("output", metavar="OUT", type=FILE)
@@ -55,7 +60,7 @@ def command(source: str, output: str, format_name: str | None, options: Options)
     else:
         refuse_overwrite(output)
         notes = store(write(model, unstated), output)
-    for text in notes:
+    for text in (*notes, *(_UNSTATED[key] for key in sorted(unstated))):
         note(text)
 
 

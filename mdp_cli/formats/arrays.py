@@ -42,9 +42,10 @@ def from_arrays(P: Any, R: Any, *, layout: Layout = "action-first", **options: A
     listed = group_outcomes(
         count, states[entries.row], actions[entries.row], entries.col, entries.data, amounts
     )
-    # A pair with no outcomes is left to be reported, or to be forbidden by a row of -inf.
-    rewards = np.where(by_outcome.min(axis=1).toarray().ravel() == -np.inf, -np.inf, 0)
+    rewards = np.zeros(len(states))
     rewards[listed["owners"] * action_count + listed["action_ids"]] = listed["amounts"]
+    least, most = (bound(axis=1).toarray().ravel() for bound in (by_outcome.min, by_outcome.max))
+    rewards = np.where(least == most, least, rewards)  # a row of -inf forbids, whatever P holds there
     return replace(from_pairs(matrix, rewards, states, **options), source=listed["source"])
 
 

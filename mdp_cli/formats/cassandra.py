@@ -18,6 +18,8 @@ from mdp_cli.settings import Declared, Options, Settings, resolve_settings
 from mdp_cli.types import Floats
 
 SUM_TOLERANCE = 1e-5
+_FEW_PAIRS = 100_000  # tables for so many cost little, and show which pair is missing
+_EVERY_ACTION = "In this format every action exists in every state. The file may be cut short."
 _PREAMBLE = ("discount", "values", "states", "actions", "observations", "start")
 _KEYS = (*_PREAMBLE, "start include", "start exclude", "T", "O", "R")
 
@@ -35,7 +37,7 @@ def read(source: FileName, options: Options) -> Draft:
     tokens = Tokens(source)
     preamble, entries = _sort_statements(tokens)
     settings = _settings(preamble, options, Location(tokens.name))
-    frame = _frame(preamble, tokens)
+    frame = _frame(preamble, entries["T"], tokens)
     states, actions = frame.states, frame.actions
     rows = _read_rows(entries["T"], frame, states)
     transitions = Transitions(rows.matrix(), actions.count)
@@ -48,8 +50,7 @@ def read(source: FileName, options: Options) -> Draft:
     if not (listed := np.diff(transitions.matrix.indptr) > 0).all():
         state, action = divmod(int(listed.argmin()), actions.count)
         message = f"state '{state_names[state]}', action '{action_names[action]}' has no transitions"
-        hint = "In this format every action exists in every state. The file may be cut short."
-        raise InputError(message, locate(state, action), hint)
+        raise InputError(message, locate(state, action), _EVERY_ACTION)
     notes = [OBSERVED_NOTE] if frame.observations else []
     if settings.criterion == "total" and options.criterion is None and options.discount is None:
         notes.append("The file's discount is 1, so the sum may be infinite. --horizon limits the steps.")
@@ -106,17 +107,25 @@ def _settings(preamble: dict[str, Statement], options: Options, location: Locati
     return resolve_settings(declared, options)
 
 
-def _frame(preamble: dict[str, Statement], tokens: Tokens) -> _Frame:
+def _frame(preamble: dict[str, Statement], moves: list[Statement], tokens: Tokens) -> _Frame:
     states, actions = Axis.declared(preamble["states"]), Axis.declared(preamble["actions"])
     observations = Axis.declared(preamble["observations"]) if "observations" in preamble else None
     budget = Budget(len(tokens.words))
     budget.spend(states.count * actions.count, preamble["states"])
+    if states.count * actions.count > _FEW_PAIRS + sum(_pairs_set(entry, states, actions) for entry in moves):
+        message = f"{states.count:,} states are declared, but most have no transitions"
+        raise preamble["states"].fault(message, _EVERY_ACTION)
     if observations:
         budget.spend(observations.count, preamble["observations"])
     start = np.full(states.count, 1 / states.count) if observations else None
     if "start" in preamble:
         start = _start(preamble["start"], states)
     return _Frame(states, actions, observations, start, budget)
+
+
+def _pairs_set(entry: Statement, states: Axis, actions: Axis) -> int:
+    action, colon, state = [*entry.words[:3], "", "", ""][:3]
+    return (actions.count if action == "*" else 1) * (states.count if colon != ":" or state == "*" else 1)
 
 
 def _start(statement: Statement, states: Axis) -> Floats:

@@ -18,7 +18,7 @@ from mdp_cli.formats.guarding import unguard
 from mdp_cli.formats.numerals import Ambiguous, Notation
 from mdp_cli.types import Floats, Index, Mask
 
-ARROW_FROM = 100_000  # cells in a column
+ARROW_FROM = 60_000  # cells
 _UNTIDY = re.compile(r"\0(?:[\s']|(?<=\s\0))")
 
 
@@ -102,8 +102,9 @@ class Cells:
         return _plain_numbers(self.values)
 
     def numbers(self, blank: float | None = None) -> Floats:
-        if "," not in self.notation.marks and (plain := self.plain) is not None:
-            self.notation.learn(self[row] for row in range(min(len(self), 100)))
+        self.notation.learn(self[row] for row in range(min(len(self), 100)))
+        plain = _comma_numbers(self.values) if "," in self.notation.marks else self.plain
+        if plain is not None:
             return plain
         codes, texts = self.distinct()
         self.notation.learn(texts)
@@ -158,7 +159,21 @@ def _plain_numbers(values: Any) -> Floats | None:
     try:
         if isinstance(values, list):
             return np.fromiter(map(float, values), float, len(values))
-        values[:1000].cast("float64")  # failing on every cell of a long column is slow
+        import pyarrow.compute as pc
+
+        sample = values[:1000]
+        if not (trimmed := pc.ascii_trim_whitespace(sample)).equals(sample):
+            values = pc.ascii_trim_whitespace(values)
+        trimmed.cast("float64")  # failing on every cell of a long column is slow
         return np.asarray(values.cast("float64").combine_chunks().to_numpy())
     except ValueError:
         return None
+
+
+def _comma_numbers(values: Any) -> Floats | None:
+    """The same with decimal commas. A point may then mark thousands, so it is made unreadable."""
+    if isinstance(values, list):
+        return _plain_numbers([text.replace(".", "?").replace(",", ".") for text in values])
+    import pyarrow.compute as pc
+
+    return _plain_numbers(pc.replace_substring(pc.replace_substring(values, ".", "?"), ",", "."))

@@ -1,6 +1,6 @@
 """What the model checkers' formats share: numbered states, labels, reward structures, unnamed choices."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -10,6 +10,7 @@ from mdp_cli.errors import InputError, Location, did_you_mean
 from mdp_cli.files import FileName, display_name, origin_of
 from mdp_cli.formats.cells import first_seen
 from mdp_cli.formats.draft import Draft
+from mdp_cli.formats.spans import Text
 from mdp_cli.model import NO_ACTION
 from mdp_cli.names import Columns, ListedNames, NumberedNames
 from mdp_cli.settings import Declared, Options, Settings, resolve_settings
@@ -104,6 +105,7 @@ def checker_settings(source: FileName, options: Options, costs: bool = True) -> 
 def checker_draft(
     source: FileName,
     options: Options,
+    texts: Iterable[Text],
     /,
     *,
     states: NumberedNames,
@@ -124,6 +126,10 @@ def checker_draft(
     if (starts := np.count_nonzero(initial)) > 1:
         notes = [*notes, f"{starts:,} states are initial. The start value is the mean of theirs."]
 
+    # The checkers end every line. Without that, lost digits could pass for rounding, or go unseen.
+    unended = [text.name for text in texts if not text.is_complete]
+    notes = [*notes, *(f"{name} ends in the middle of a line. Check that it is whole." for name in unended)]
+
     def locate(state: int, action: int) -> Location:
         choices = np.flatnonzero((owners == state) & ((action_ids == action) | (action == NO_ACTION)))
         return locate_choice(int(choices[0])) if len(choices) else location
@@ -138,6 +144,7 @@ def checker_draft(
         labels=labels,
         start=initial / starts if starts else None,
         locate=locate,
+        rounding=(lambda row: 0.0) if unended else None,
         notes=tuple(notes),
         **fields,
     )

@@ -1,10 +1,12 @@
 """A CSV file of transitions as a whole model."""
 
+import re
+
 import numpy as np
 
 from mdp_cli.errors import MOST_PROBLEMS, Location, Problems, did_you_mean
 from mdp_cli.files import FileName, display_name, origin_of
-from mdp_cli.formats.csv_tables import Transitions, read_transitions
+from mdp_cli.formats.csv_tables import Transitions, no_column, read_transitions
 from mdp_cli.formats.draft import Draft
 from mdp_cli.formats.listing import group_outcomes
 from mdp_cli.model import NO_ACTION
@@ -22,6 +24,8 @@ def read(source: FileName, options: Options) -> Draft:
     settings = resolve_settings(declared, options)
     notes = table.notes
     if not has_rewards and not has_costs and settings.criterion != "reach":
+        if numeric := [cells.what for cells in table.unused if re.search(r"\d", cells[0])]:
+            raise no_column("reward", numeric, table.top)
         notes.append(
             "The file has no reward column. If the rewards are in a second file, solve a YAML file "
             "that names both: 'transitions: FILE' and 'rewards: FILE'."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName
-from mdp_cli.formats.cells import Cells, excerpt
+from mdp_cli.formats.cells import Cells, excerpt, first_seen
 from mdp_cli.formats.checkers import label_masks
 from mdp_cli.formats.distributions import printed_rounding
 from mdp_cli.formats.endings import end_episodes
@@ -52,6 +53,8 @@ class Transitions:
     state_cost: Floats | None
     labels: dict[str, Mask]
     notes: list[str]
+    top: Location  # the header
+    unused: list[Cells]
     locate: Callable[[int], Location]  # an outcome
     rounding: Callable[[int, int], float]  # how far a (state, action) may miss 1, by its digits as typed
 
@@ -68,16 +71,26 @@ class Rewards:
 
 def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Transitions:
     layouts = [("state", "action", "next_state", "probability", "reward")[:width] for width in (4, 5)]
-    columns, top, notes = _read_columns(source, ("state", "next_state"), layouts, evaluate)
+    columns, top, unused = _read_columns(source, ("state", "next_state"), layouts, evaluate)
     if "idoutcome" in columns and len(models := columns["idoutcome"].distinct()[1]) > 1:
         message = f"the column idoutcome numbers {len(models)} alternative models"
         raise InputError(message, top, "Keep the rows of one of them.")
-    flagged = _flags(columns["terminal"]) if "terminal" in columns else np.zeros(len(columns["state"]), bool)
-    action, actions = columns["action"].distinct() if "action" in columns else (flagged * 0, ["#0"])
-    codes, states = columns["state"].followed_by(columns["next_state"]).distinct()
+    count = len(columns["state"])
+    notes = [f"Columns not used: {excerpt(', '.join(cells.what for cells in unused))}."] if unused else []
+    with ThreadPoolExecutor(1) as pool:  # numbering the states takes as long as all the other columns
+        numbering = pool.submit(columns["state"].followed_by(columns["next_state"]).distinct)
+        flagged = _flags(columns["terminal"]) if "terminal" in columns else np.zeros(count, bool)
+        action, actions = columns["action"].distinct() if "action" in columns else (flagged * 0, ["#0"])
+        probability = _probabilities(columns["probability"]) if "probability" in columns else np.ones(count)
+        amounts = _amounts(columns)
+        codes, states = numbering.result()
     state, following = np.split(codes, 2)
-    probability = _probabilities(columns["probability"]) if "probability" in columns else np.ones(len(state))
-    amounts = {kind: columns[kind].numbers(blank=0) for kind in ("reward", "cost") if kind in columns}
+
+    for role in ("probability", "action"):  # a certain model needs no probabilities, and a chain no actions
+        if role not in columns and np.any(
+            np.bincount(first_seen(pair_keys(state, action))[0], probability) > 1.5
+        ):
+            raise no_column(role, [cells.what for cells in unused], top)
 
     # A row with no action, or an EXIT row with probability 0, speaks of its state alone.
     exits = _is(action, actions, "exit") & (probability == 0)
@@ -130,6 +143,8 @@ def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Tran
         state_cost=padded(state_amounts.get("cost")),
         labels={name: np.pad(mask, (0, len(states) - len(mask))) for name, mask in labels.items()},
         notes=notes,
+        top=top,
+        unused=unused,
         locate=lambda entry: columns["state"].locate(int(rows[entry])),
         rounding=_Rounding(columns.get("probability"), rows, state, action),
     )
@@ -138,8 +153,7 @@ def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Tran
 def read_rewards(source: FileName, evaluate: Evaluate | None = None) -> Rewards:
     keys = ("state", "action", "next_state")
     columns, top, _ = _read_columns(source, ("state",), [(*keys[:n], "reward") for n in (1, 2, 3)], evaluate)
-    amounts = {kind: columns[kind].numbers(blank=0) for kind in ("reward", "cost") if kind in columns}
-    if not amounts:
+    if not (amounts := _amounts(columns)):
         raise InputError("no column is headed reward or cost", top)
     return Rewards(
         state=columns["state"].distinct(),
@@ -153,8 +167,8 @@ def read_rewards(source: FileName, evaluate: Evaluate | None = None) -> Rewards:
 
 def _read_columns(
     source: FileName, needed: tuple[str, ...], layouts: list[tuple[str, ...]], evaluate: Evaluate | None
-) -> tuple[dict[str, Cells], Location, list[str]]:
-    """The columns by role, where the header is, and notes. With no header, the width picks a layout."""
+) -> tuple[dict[str, Cells], Location, list[Cells]]:
+    """The columns by role, where the header is, and the other columns. With no header, the width picks a layout."""
     synonyms = {role: names.split() for role, names in _HEADINGS.items()}
 
     def is_header(cells: list[str]) -> bool:
@@ -162,16 +176,14 @@ def _read_columns(
         return roles > 1 and not any(cell.isdecimal() for cell in cells[-1:])
 
     sheet = read_sheet(source, is_header)
-    notes = []
+    unused = []
     if sheet.header is None:
         columns = _by_position(sheet, layouts)
     else:
         found = {role: sheet.column(*names) for role, names in synonyms.items()}
         columns = {role: cells for role, cells in found.items() if cells is not None}
-        unused = [cells.what for cells in sheet.columns if cells.what and cells not in columns.values()]
-        _check_headings(columns, needed, unused, sheet.top)
-        if unused:
-            notes.append(f"Columns not used: {excerpt(', '.join(unused))}.")
+        unused = [cells for cells in sheet.columns if cells.what and cells not in columns.values()]
+        _check_headings(columns, needed, [cells.what for cells in unused], sheet.top)
     if not len(sheet):
         raise InputError("there are no rows under the header", sheet.top)
     sheet.columns[0].notation.evaluate = evaluate
@@ -182,13 +194,11 @@ def _read_columns(
     ):
         columns["reward"].require(~walls | np.any(~walls), "every row has the reward None")
         columns = {role: cells.take(np.flatnonzero(~walls)) for role, cells in columns.items()}
-    return columns, sheet.top, notes
+    return columns, sheet.top, unused
 
 
 def _by_position(sheet: Sheet, layouts: list[tuple[str, ...]]) -> dict[str, Cells]:
-    columns = sheet.columns
-    while len(columns) > 1 and not any(columns[-1].distinct()[1]):
-        columns = columns[:-1]
+    columns = sheet.filled_columns()
     for layout in layouts:
         if len(layout) == len(columns) and re.search(rf"\d|{_WALL}", columns[-1][0], re.IGNORECASE):
             return {role: cells.called(role) for role, cells in zip(layout, columns, strict=True)}
@@ -212,8 +222,17 @@ def _check_headings(
             if fold(role) in fold(name) or get_close_matches(fold(name), [fold(role)], cutoff=0.7)
         ]
         if near or role in needed:
-            hint = f"If '{near[0]}' is that column, rename it." if near else "Add one, or rename it."
-            raise InputError(f"no column is headed '{role}'", top, hint)
+            raise no_column(role, near or unused, top)
+
+
+def no_column(role: str, candidates: list[str], top: Location) -> InputError:
+    names = excerpt(" or ".join(f"'{name}'" for name in candidates))
+    hint = f"If {names} is that column, rename it. If not, add one." if names else "Add one."
+    return InputError(f"no column is headed '{role}'", top, hint)
+
+
+def _amounts(columns: dict[str, Cells]) -> dict[str, Floats]:
+    return {kind: columns[kind].numbers(blank=0) for kind in ("reward", "cost") if kind in columns}
 
 
 def _flags(cells: Cells) -> Mask:
@@ -223,7 +242,12 @@ def _flags(cells: Cells) -> Mask:
 
 def _probabilities(cells: Cells) -> Floats:
     values = cells.numbers(blank=np.nan)
-    return values / 100 if "%" in cells.what and np.any(values > 1) else values
+    return values / 100 if _in_percent(cells, values) else values
+
+
+def _in_percent(cells: Cells, values: Floats) -> bool:
+    """Whether the heading has the percent sign in place of the cells."""
+    return "%" in cells.what and bool(np.any(values > 1))
 
 
 def _is(codes: Index, texts: list[str], word: str) -> Mask:
@@ -267,7 +291,11 @@ class _Rounding:
     def _sorted(self) -> tuple[Index, Index, list[str]]:
         keys = pair_keys(self._state, self._action)
         order = np.argsort(keys, kind="stable")
-        return keys[order], self._rows[order], self._cells.texts() if self._cells else []
+        assert self._cells is not None
+        texts = self._cells.texts()
+        if _in_percent(self._cells, self._cells.numbers(blank=np.nan)):
+            texts = [f"{text}%" for text in texts]
+        return keys[order], self._rows[order], texts
 
     def __call__(self, state: int, action: int) -> float:
         if self._cells is None:

@@ -102,6 +102,7 @@ def read(source: FileName, options: Options) -> Draft:
     return checker_draft(
         source,
         options,
+        [text],
         settings=settings,
         states=_states(lines.starts[state_at], comments),
         owners=owners,

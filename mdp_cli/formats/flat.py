@@ -50,6 +50,19 @@ def choice_amounts(model: Model) -> Floats:
     return np.where(model.process.ending, 0, amounts)
 
 
+def keeps_outcomes(model: Model) -> bool:
+    """Whether outcomes are written with their own rewards. Those of rules are too many until merged."""
+    is_listed = isinstance(model.source, ListedSource) or (model.grid and model.source) is not None
+    return is_listed and not model.settings.continuous
+
+
+def pay_differently(listed: Outcomes) -> bool:
+    """Whether any choice has outcomes with unequal rewards."""
+    return bool(
+        np.any(listed.reward != np.repeat(listed.reward[listed.offsets[:-1]], np.diff(listed.offsets)))
+    )
+
+
 def flatten(model: Model) -> Flat:
     process, settings, notes = model.process, model.settings, []
     if process.transition_count > MAX_LISTED:
@@ -63,7 +76,7 @@ def flatten(model: Model) -> Flat:
         notes.append(f"Continuous time is written as steps at rate {model.rate:.12g}, with the same values.")
     else:
         amounts = choice_amounts(model)
-    if isinstance(model.source, ListedSource) and not model.settings.continuous:
+    if keeps_outcomes(model):
         listed = model.outcomes(live)
     else:
         at, offsets = spans(process.indptr, process.rows[live])
@@ -131,9 +144,14 @@ def losses_note(model: Model, lost: dict[str, Any]) -> list[str]:
     """Names those parts of the model, under true keys of `lost`, that the format cannot hold."""
     notes = []
     if parts := [part for part, present in lost.items() if present]:
-        notes.append(f"This format cannot hold {', '.join(parts)}. An .npz file holds everything.")
+        notes.append(f"This format cannot hold {', '.join(parts)}. An .npz file can.")
     if model.final is not None and model.final.any() and "the final amounts" in parts:
         notes.append("Without the final amounts, the values will differ.")
+    if model.source is not None and not keeps_outcomes(model):
+        notes.append(
+            "Each action is written with its mean reward, and without the expressions behind it. "
+            "For --set, for conditions, and for the spread of simulated returns, use the original."
+        )
     return notes
 
 

@@ -4,14 +4,13 @@ import re
 
 _FORMULA = re.compile(r"'*[=+\-@]")
 _NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-inf")
-_PADDED = re.compile(r"'(\s.*|.*\s)'", re.DOTALL)
+_PADDED = re.compile(r"'('*\s.*|.*\s'*)'", re.DOTALL)
 
 
 def guard(text: str) -> str:
     """The cell for a name: an apostrophe goes before a formula, and a pair around outer blanks."""
-    if text != text.strip():
-        return f"'{text}'"
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    cell = f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}'" if text != text.strip() or _PADDED.fullmatch(cell) else cell
 
 
 def unguard(cell: str) -> str:

@@ -3,7 +3,6 @@
 import io
 import json
 import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +11,16 @@ import numpy as np
 from scipy import sparse
 
 from mdp_cli.errors import InputError, Location
-from mdp_cli.files import FileName, display_name, origin_of, read_bytes, unpacked_limit
+from mdp_cli.files import FileName, display_name, origin_of, read_bytes, unpacked_limit, unpacks_too_far
 from mdp_cli.formats.draft import Draft
-from mdp_cli.formats.flat import Written, choice_amounts, stated_settings
+from mdp_cli.formats.flat import (
+    Written,
+    choice_amounts,
+    keeps_outcomes,
+    losses_note,
+    pay_differently,
+    stated_settings,
+)
 from mdp_cli.model import GridLayout, Model
 from mdp_cli.names import Columns, ListedNames, Names, NumberedNames
 from mdp_cli.outcomes import ListedSource, Outcomes, pair_keys
@@ -61,15 +67,13 @@ def write(model: Model, unstated: frozenset[str]) -> Written:
     )
     file = io.BytesIO()
     np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
-    return Written([file.getbuffer()], [])
+    return Written([file.getbuffer()], losses_note(model, {}))
 
 
 def _outcome_arrays(model: Model) -> dict[str, Any]:
     """The outcomes as written, where they pay differently: a simulation needs them."""
-    if not isinstance(model.source, ListedSource) or model.settings.continuous:
-        return {}
-    listed = model.outcomes(np.flatnonzero(~model.process.ending))
-    if np.all(listed.reward == np.repeat(listed.reward[listed.offsets[:-1]], np.diff(listed.offsets))):
+    listed = model.outcomes(np.flatnonzero(~model.process.ending)) if keeps_outcomes(model) else None
+    if listed is None or not pay_differently(listed):
         return {}
     return {f"outcome_{part}": getattr(listed, part) for part in ("offsets", "next", "weight", "reward")}
 
@@ -86,13 +90,9 @@ def _store_names(names: Names, prefix: str, arrays: dict[str, Any]) -> dict[str,
     return {"count": len(names), "names": listed, "columns": columns}
 
 
-class _Damaged(Exception):
-    pass
-
-
 def _require(holds: Any, part: str) -> None:
     if not holds:
-        raise _Damaged(f"'{part}' is not valid")
+        raise ValueError(f"'{part}' is not valid")
 
 
 def _typed(value: Any, kind: type, part: str) -> Any:
@@ -125,32 +125,22 @@ def read(source: FileName, options: Options) -> Draft:
     data, location = read_bytes(source), Location(display_name(source))
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > (limit := unpacked_limit(len(data))):
-                raise InputError(f"it unpacks to more than {limit >> 20:,} MiB, which is the limit", location)
+            if sum(member.file_size for member in archive.infolist()) > unpacked_limit(len(data)):
+                raise unpacks_too_far(location)
         with np.load(io.BytesIO(data), allow_pickle=False) as stored:
             header = json.loads(stored["header"].tobytes()) if "header" in stored else {}
             if header.get("format") != FORMAT:
-                hint = "For your own arrays, use from_arrays or from_pairs in Python."
-                raise InputError("this .npz file was not written by mdp convert", location, hint)
+                hint = "Save a spreadsheet as CSV. For arrays, use from_arrays or from_pairs in Python."
+                raise InputError("this archive was not written by mdp convert", location, hint)
             if header["version"] > VERSION:
                 message = f"it has format version {header['version']}, and this mdp reads up to {VERSION}"
                 raise InputError(message, location, "Upgrade mdp.")
             return _draft(header, _Arrays(stored), source, options)
     except InputError:
         raise
-    except (
-        *(_Damaged, zipfile.BadZipFile, zlib.error, EOFError, OSError, MemoryError, RuntimeError),
-        *(
-            ArithmeticError,
-            AttributeError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ),  # from a header of the wrong shape
-    ) as error:
-        raise InputError(
-            f"the file is cut short or damaged ({error})", location, "Convert the model again."
-        ) from None
+    except Exception as error:  # zipfile, NumPy and a header of the wrong shape raise a dozen kinds
+        message = f"the file is cut short or damaged ({error})"
+        raise InputError(message, location, "Convert the model again.") from None
 
 
 def _draft(header: dict[str, Any], arrays: _Arrays, source: FileName, options: Options) -> Draft:

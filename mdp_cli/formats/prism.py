@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -67,7 +68,10 @@ def read(source: FileName, options: Options) -> Draft:
     action_ids, actions = name_choices(keys >> 32, named, names)
 
     amount = np.zeros(len(state))
-    for section in _chosen_structure(parts, options, source, notes):
+    for section in chain(*parts.structures.values()):  # one that is cut short may have lost its name
+        _reward_lines(section, table)
+    rewards = _chosen_structure(parts, options, source, notes)
+    for section in rewards:
         if section.kind == "state rewards":
             amount += _state_rewards(section, table)[state]
         else:
@@ -81,6 +85,7 @@ def read(source: FileName, options: Options) -> Draft:
     return checker_draft(
         source,
         options,
+        dict.fromkeys(section.lines.text for section in (*parts.sections.values(), *rewards)),
         settings=settings,
         states=_read_states(parts.sections.get("states"), count),
         actions=actions,

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -13,14 +13,14 @@ import numpy as np
 
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName, display_name, read_utf8
-from mdp_cli.formats.cells import Cells, arrow_pays, excerpt
+from mdp_cli.formats.cells import Cells, arrow_pays, excerpt, to_arrow
 from mdp_cli.formats.numerals import Notation
 from mdp_cli.types import Floats
 
 MAX_TITLE_ROWS = 50
 MAX_COLUMNS = 20_000
 _DELIMITERS = "\t;,|"
-_TYPICAL_ROW_BYTES = 30
+_BYTES_PER_CELL = 8
 _END = "\ue000"  # a private character, put on a last line to reveal an open quote
 
 HeaderTest = Callable[[list[str]], bool]
@@ -42,6 +42,9 @@ class Sheet:
 
     def __len__(self) -> int:
         return len(self.columns[0])
+
+    def filled_columns(self) -> list[Cells]:
+        return [cells for cells in self.columns if cells[0] or any(cells.distinct()[1])]
 
     def column(self, *names: str) -> Cells | None:
         """The column under the first of these folded headings that the header has."""
@@ -71,7 +74,7 @@ def read_sheet(source: FileName, is_header: HeaderTest) -> Sheet:
         return Location(name, lines()[row] if row < len(lines()) else first.line)
 
     columns = None
-    if arrow_pays(len(data) // max(_TYPICAL_ROW_BYTES, 4 * width)):
+    if width > 1 and arrow_pays(len(data) // _BYTES_PER_CELL):
         columns = _arrow_columns(data, delimiter, skipped, width)
     if columns is None:
         columns = _python_columns(list(rows()), width, name, complete=data.endswith((b"\n", b"\r")))
@@ -84,7 +87,7 @@ def read_sheet(source: FileName, is_header: HeaderTest) -> Sheet:
 def read_numbers(source: FileName) -> Floats:
     """A list (one row or one column) or a matrix. A header, and a first column of names, are left out."""
     sheet = read_sheet(source, lambda cells: False)
-    columns = [cells for cells in sheet.columns if any(cells.distinct()[1])]
+    columns = sheet.filled_columns()
 
     def is_name(text: str) -> bool:
         try:
@@ -116,6 +119,11 @@ class _Row:
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
+def _is_filler(cells: Sequence[str]) -> bool:
+    """Whether a row is blank, or a comment: a first cell that starts with #, and no other."""
+    return not cells or (cells[0].lstrip()[:1] in "#" and not "".join(cells[1:]).strip())
+
+
 def _rows(data: bytes, delimiter: str, name: str) -> Iterator[_Row]:
     """The rows that are neither blank nor comments."""
 
@@ -126,12 +134,12 @@ def _rows(data: bytes, delimiter: str, name: str) -> Iterator[_Row]:
     reader, line = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True), 0
     try:
         for cells in reader:
-            row, line = _Row(line + 1, reader.line_num, cells), reader.line_num
             if cells and cells[-1].endswith(_END):
                 if cells != [_END]:
                     raise csv.Error("a quotation mark is never closed")
-            elif (text := "".join(cells).strip()) and not (text[0] == "#" and row.filled == 1):
-                yield row
+            elif not _is_filler(cells):
+                yield _Row(line + 1, reader.line_num, cells)
+            line = reader.line_num
     except csv.Error as error:
         hint = 'Check the quotation marks. Inside a quoted cell, write "" for one.'
         raise InputError(f"cannot read this row: {error}", Location(name, line + 1), hint) from None
@@ -179,6 +187,7 @@ def _python_columns(rows: list[_Row], width: int, name: str, complete: bool) -> 
 def _arrow_columns(data: bytes, delimiter: str, skipped: int, width: int) -> list[Any] | None:
     """The same columns from a regular file, several times faster. None for one that needs a closer look."""
     import pyarrow as pa
+    import pyarrow.compute as pc
     from pyarrow import csv as arrow_csv
 
     quoted = b'"' in data
@@ -194,7 +203,11 @@ def _arrow_columns(data: bytes, delimiter: str, skipped: int, width: int) -> lis
         )
     except pa.ArrowInvalid:
         return None
-    import pyarrow.compute as pc
-
-    bounds = pc.min_max(table.column(0)).as_py()  # blank rows and comments would sort first
-    return list(table.columns) if bounds["min"] and bounds["min"][0] > "#" else None
+    second = table.column(1)  # blank in every row that may be a filler
+    blank = pc.or_(pc.utf8_is_space(second), pc.invert(pc.binary_length(second).cast("bool")))
+    if pc.any(blank).as_py():
+        suspects = pc.indices_nonzero(blank)
+        rows = zip(*(column.to_pylist() for column in table.take(suspects).columns), strict=True)
+        fillers = suspects.to_numpy()[np.fromiter(map(_is_filler, rows), bool)]
+        table = table.take(to_arrow(np.delete(np.arange(len(table)), fillers)))
+    return list(table.columns) if len(table) else None

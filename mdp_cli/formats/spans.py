@@ -23,6 +23,7 @@ class Text:
         if b"\n" not in data:
             data = data.replace(b"\r", b"\n")
         self.name = display_name(source)
+        self.is_complete = data[-80:].rstrip(b" \t").endswith((b"\n", b"\r"))  # its last line is ended
         self.data = data.translate(_BLANKS_TO_SPACES) + b"\n" * 8
         self.array = np.frombuffer(self.data, np.uint8)
         self.octets = np.ndarray(len(data) + 1, "<u8", self.data, strides=(1,))  # the 8 bytes at each offset

@@ -79,6 +79,7 @@ def write_drn(model: Model, unstated: frozenset[str]) -> Written:
         "unequal chances of starting": model.start is not None and np.ptp(model.start[start]) > 1e-12,
         "the final amounts": model.final is not None and model.final.any(),
         "the grid's layout": model.grid,
+        "each outcome's own reward (their mean is written)": np.any(flat.amount != first[flat.choice]),
     }
     notes = [f"Terminal states pay their reward on the way to an added state, {count - 1}."] * int(
         paying.any()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from mdp_cli.errors import InputError, Location
-from mdp_cli.files import FileName, atomic_write, extension, refuse_overwrite
+from mdp_cli.files import MAX_BYTES, FileName, atomic_write, extension, refuse_overwrite
 from mdp_cli.formats import npz
 from mdp_cli.formats.flat import Written
 from mdp_cli.formats.write_csv import write_csv, write_tsv
@@ -45,5 +45,10 @@ def save(model: Model, path: FileName, format: str | None = None) -> list[str]:
 
 def store(written: Written, path: FileName) -> list[str]:
     with atomic_write(path) as file:
-        file.writelines(written.chunks)
+        size = 0
+        for chunk in written.chunks:
+            if (size := size + len(chunk)) > MAX_BYTES:
+                message = f"it would be larger than {MAX_BYTES >> 30} GiB, which could not be read again"
+                raise InputError(message, Location(str(path)), "Keep the model in its present form.")
+            file.write(chunk)
     return written.notes
