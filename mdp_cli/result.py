@@ -56,6 +56,7 @@ class Result:
     iterations: int
     tolerance: float
     details: Details
+    errors: Floats | None = None  # a bound for each state, where one tighter than `error_bound` is known
     given: AnyPolicy | None = None  # the policy that was evaluated; None after `solve`
     stopped: str | None = None  # why the run did not converge, as a sentence
     bias: Floats | None = None

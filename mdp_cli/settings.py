@@ -91,7 +91,7 @@ def resolve_settings(declared: Declared, options: Options) -> Settings:
 
     notes = []
     for key, value in values.items():
-        if value is None or _applies(key, value, criterion):
+        if value is None or applies(key, value, criterion):
             continue
         if getattr(options, key, None) is not None or options.criterion is None:
             raise fault(key, f"{key} does not apply under the {criterion} criterion", _REMEDIES[key])
@@ -164,7 +164,7 @@ def _criterion(named: str | None, values: dict[str, Any], fault: _Fault) -> str:
     return named.lower()
 
 
-def _applies(key: str, value: Any, criterion: str) -> bool:
+def applies(key: str, value: Any, criterion: str) -> bool:
     match key:
         case "discount":
             return criterion == "finite" or (value < 1) == (criterion == "discounted")

@@ -22,23 +22,6 @@ _SMOOTHER_STEPS_PER_DIGIT = 8
 _MOST_STEPS = 60
 
 
-def solve_system(matrix: Any, b: Floats, *, rtol: float = 1e-12) -> Floats:
-    """Solves for a nonsingular M-matrix, as nearly to a residual of `rtol` times `b` as doubles allow."""
-    system = System.of_matrix(matrix)
-    solver = Solver(direct=factors_within(system, SMALL_FACTORS))
-    x, residual = np.zeros(len(b)), np.asarray(b, float)
-    goal = rtol * _norm(residual)
-    while (size := _norm(residual)) > goal:
-        improved = x + solver.solve(system, residual, goal / size)
-        residual = system.residual(b, improved)
-        if not _norm(residual) < size:
-            break
-        x = improved
-        if _norm(residual) > size / 2:
-            break
-    return x
-
-
 def factors_within(system: System, operations: float) -> bool:
     """Whether factorising costs no more than this, judged by the envelope after a bandwidth-reducing order."""
     count = len(system)
@@ -129,7 +112,9 @@ def _bicgstab(
     if not 0 < unit < np.inf:
         return best, 0.0
     residual /= unit
-    x, shadow, direction, start = np.zeros(len(b)), residual.copy(), residual.copy(), _norm(residual)
+    x, direction, start = np.zeros(len(b)), residual.copy(), _norm(residual)
+    # A shadow with few nonzeros would soon be at right angles to every residual.
+    shadow = residual + np.copysign(0.01 * start / len(b) ** 0.5, residual.sum())
 
     def image(vector: Floats) -> tuple[Floats, Floats]:
         move = inverse(vector if weights is None else vector * weights)

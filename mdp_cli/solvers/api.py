@@ -2,10 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
 from mdp_cli.engine.threads import using_threads
-from mdp_cli.errors import InputError
 from mdp_cli.model import Model
 from mdp_cli.policy import Policy
 from mdp_cli.result import Interrupted, Result
@@ -14,7 +11,7 @@ from mdp_cli.solvers.comparison import compared
 from mdp_cli.solvers.details import SolutionDetails
 from mdp_cli.solvers.problem import Problem
 from mdp_cli.solvers.run import DEFAULT_TOLERANCE, INTERRUPTED, Run
-from mdp_cli.solvers.solution import Guess, is_converged, neatened, scale_of
+from mdp_cli.solvers.solution import Guess, is_converged, neatened
 
 _ROUNDING = "Double precision cannot prove the tolerance for this model."
 _MOST_NEATENED = 10_000
@@ -80,13 +77,10 @@ def _unless_interrupted(result: Result, run: Run) -> Result:
 def _result(problem: Problem, run: Run, guess: Guess, shows_q: bool) -> Result:
     model, given, sign = problem.model, problem.policy, problem.model.settings.sign
     run.start_from(guess.values)
-    with np.errstate(over="ignore", invalid="ignore"):  # the bound is infinite if anything overflows
-        solution = problem.solve(run, guess)
-    if np.isnan(solution.values).any() or not solution.bound >= 0:
-        raise InputError("the values are too large for double precision", hint="Scale the rewards down.")
-    scale = scale_of(problem.process, solution.values, solution.bound)
+    solution = problem.solve(run, guess)
+    scale = problem.scale(solution)
     if len(solution.values) <= _MOST_NEATENED and not run.stopped:
-        solution = neatened(solution, run.tolerance_at(scale), model.terminal)
+        solution = neatened(solution, run.tolerance_at(scale), scale, model.terminal)
     converged = is_converged(run, solution.bound, scale, bool(run.stopped))
     if model.settings.criterion == "reach" and model.start is not None:
         converged &= solution.start_error(model.start) <= DEFAULT_TOLERANCE
@@ -99,6 +93,7 @@ def _result(problem: Problem, run: Run, guess: Guess, shows_q: bool) -> Result:
         values=sign * solution.values + 0.0,  # no negative zero
         rule=Policy(solution.choices) if given is None else given[0] if isinstance(given, list) else given,
         error_bound=float(solution.bound),
+        errors=solution.errors,
         converged=bool(converged),
         method=", ".join(run.phases),
         iterations=run.iterations,

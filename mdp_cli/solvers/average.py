@@ -30,7 +30,7 @@ def solve_average(process: Process, run: Run, guess: Guess) -> Solution:
     finish = _Finish(graph, components, gains, routed.values, run)
 
     policy, bias = finish.improve(
-        routed.choices, conserving(process, routed) | process.marked(routed.choices)
+        routed.choices, conserving(process, replace(routed, bound=bound)) | process.marked(routed.choices)
     )
     if routed.bound and not np.array_equal(policy, routed.choices):
         earned = finish.gains_of(policy, tolerance)

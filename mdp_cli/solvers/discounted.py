@@ -24,9 +24,6 @@ def solve_discounted(process: Process, discount: float, run: Run, guess: Guess =
         solution = min(solution, refined, key=lambda each: each.bound)
         if not is_much_better:
             break
-    ends = process.ending[process.offsets[:-1]] & (np.diff(process.offsets) == 1) if process.can_end else None
-    if ends is not None:
-        solution.values[ends] = process.rewards[process.offsets[:-1][ends]]
     return solution
 
 

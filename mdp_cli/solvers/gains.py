@@ -12,6 +12,7 @@ from mdp_cli.engine.bellman import backup
 from mdp_cli.engine.bounds import backup_rounding, least_gains, most_gains, recentred
 from mdp_cli.engine.chains import restricted
 from mdp_cli.engine.graph import EndComponents
+from mdp_cli.engine.methods import is_small_enough_to_factorise
 from mdp_cli.engine.process import ROUNDOFF, Process, as_index, grouped, run_offsets
 from mdp_cli.engine.search import Search, Step
 from mdp_cli.solvers.run import Run
@@ -159,6 +160,8 @@ class _Rounds:
     def _is_enough(self, gains: Gains) -> bool:
         if self._until_signed:
             return bool(np.all((gains.low > 0) | (gains.high < 0) | (gains.low == gains.high)))
+        if self._run.method == "auto" and is_small_enough_to_factorise(self._process):
+            return gains.width <= min(self._tolerance(gains), 1e-13 * float(abs(gains.middle).max()))
         return gains.width <= self._tolerance(gains)
 
     def _centred(self, bias: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """A model, or what a policy leaves of it, handed to the solver of its criterion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -15,7 +15,7 @@ from mdp_cli.solvers.discounted import solve_discounted
 from mdp_cli.solvers.finite import Induction
 from mdp_cli.solvers.reach import solve_reach
 from mdp_cli.solvers.run import Run
-from mdp_cli.solvers.solution import Guess, MeaninglessSum, Solution
+from mdp_cli.solvers.solution import Guess, MeaninglessSum, Solution, scale_of
 from mdp_cli.solvers.total import solve_total
 
 _STATES_NAMED = 6
@@ -54,6 +54,22 @@ class Problem:
         )
 
     def solve(self, run: Run, guess: Guess) -> Solution:
+        with np.errstate(over="ignore", invalid="ignore"):  # the bound is infinite if anything overflows
+            solution = self._solve(run, guess)
+        if np.isnan(solution.values).any() or not solution.bound >= 0:
+            raise InputError("the values are too large for double precision", hint="Scale the rewards down.")
+        if self.model.settings.criterion == "average" or not self.model.terminal.any():
+            return solution
+        is_paid = self.model.terminal & np.isfinite(solution.values)
+        values = np.where(is_paid, self.process.rewards.take(self.process.offsets[:-1]), solution.values)
+        errors = None if solution.errors is None else np.where(is_paid, 0.0, solution.errors)
+        return replace(solution, values=values, errors=errors)
+
+    def scale(self, solution: Solution) -> float:
+        final = 0.0 if self.model.final is None else float(abs(self.model.final).max())
+        return scale_of(self.process, solution.values, solution.bound, final)
+
+    def _solve(self, run: Run, guess: Guess) -> Solution:
         model, settings = self.model, self.model.settings
         if settings.horizon is not None:
             return self.induction.solve(run)

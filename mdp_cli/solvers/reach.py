@@ -35,7 +35,6 @@ def solve_reach(
         run.start_from(guess.values)
     every = np.ones(process.choice_count, bool)
     solution = Quotient(graph, known, fixed, every, loops).solve(run, guess, False, start)
-    assert solution.errors is not None or solution.bound == np.inf
     return replace(
         solution, values=sign * np.clip(sign * solution.values, 0, 1), bound=min(solution.bound, 1.0)
     )

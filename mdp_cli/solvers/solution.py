@@ -46,12 +46,12 @@ class MeaninglessSum(Exception):
         self.reason, self.states, self.choice, self.state = reason, states, choice, state
 
 
-def scale_of(process: Process, values: Floats, bound: float) -> float:
-    """The largest finite value in size, or the largest reward if no value can be told from 0."""
+def scale_of(process: Process, values: Floats, bound: float, final: float = 0.0) -> float:
+    """The largest finite value in size, or the largest amount paid if no value can be told from 0."""
     largest = float(np.max(abs(values), where=np.isfinite(values), initial=0))
-    return (
-        largest - bound if largest > bound else float(abs(process.rewards).max()) if bound < np.inf else 0.0
-    )
+    if largest > bound:
+        return largest - bound
+    return max(float(abs(process.rewards).max()), final) if bound < np.inf else 0.0
 
 
 def is_converged(run: Run, bound: float, scale: float, is_cut_short: bool) -> bool:
@@ -61,12 +61,11 @@ def is_converged(run: Run, bound: float, scale: float, is_cut_short: bool) -> bo
     return run.tolerance is None and not is_cut_short and bound <= DEFAULT_TOLERANCE * scale
 
 
-def neatened(solution: Solution, tolerance: float, exact: Mask) -> Solution:
+def neatened(solution: Solution, tolerance: float, scale: float, exact: Mask) -> Solution:
     """Moves a value that only rounding keeps from a short decimal onto it, so that 0.729 prints as 0.729."""
     values = solution.values
     errors = np.full(len(values), solution.bound) if solution.errors is None else solution.errors
-    largest = np.max(abs(values), where=np.isfinite(values), initial=0)
-    if not 0 < solution.bound <= min(1e-10 * largest, tolerance / 2):
+    if not 0 < solution.bound <= min(1e-10 * scale, tolerance / 2):
         return solution
     with np.errstate(all="ignore"):
         digits = np.floor(-np.log10(100 * np.maximum(errors, ROUNDOFF * abs(values))))

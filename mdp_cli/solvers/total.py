@@ -72,7 +72,9 @@ def _without_target(graph: Graph, run: Run, guess: Guess) -> Solution:
     if not loops.level.count and not earners.any():
         return solution
     closed = graph.end_components(process.marked(solution.choices)).inside
-    if (swinging := closed & finite.take(process.owners) & (process.rewards != 0)).any() and not run.stopped:
+    if (swinging := closed & finite.take(process.owners) & (process.rewards != 0)).any():
+        if run.stopped:
+            return Solution(solution.values, solution.choices, np.inf)
         reason = "its rewards cancel in the long run, so their sum swings and never settles"
         raise _fault(graph, reason, closed, int(process.owners[np.argmax(swinging)]))
     if process.can_end and (closed & finite.take(process.owners)).any():
