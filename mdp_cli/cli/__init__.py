@@ -1,7 +1,6 @@
 """The command line. Each command is a thin module that imports numeric libraries only when it runs."""
 
 import os
-import sys
 from importlib import import_module
 from typing import Any
 
@@ -38,7 +37,7 @@ class _Commands(click.Group):
         except InputError as error:
             messages.fail(*map(str, error.problems))
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit
+            pass
         except OSError as error:
             messages.fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         except MemoryError as error:

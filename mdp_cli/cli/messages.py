@@ -87,8 +87,9 @@ def showing_progress() -> Iterator[None]:
 def say(text: str, label: str = "", colour: str | None = None) -> None:
     clear_progress()
     screen = Screen.of(sys.stderr)
-    lines = "\n".join(map(screen.safe, text.split("\n")))
-    click.echo(screen.style(label, fg=colour, bold=True) + lines, err=True, color=screen.colour)
+    click.echo(
+        screen.style(label, fg=colour, bold=True) + screen.safe_lines(text), err=True, color=screen.colour
+    )
 
 
 def note(text: str) -> None:

@@ -1,5 +1,6 @@
 """Where a command's result goes, and in which format."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -124,19 +125,24 @@ def _joined(lines: Iterable[str]) -> Iterable[str]:
 def show(lines: Iterable[str]) -> None:
     """Prints lines that were made for this screen."""
     for piece in _joined(lines):
-        messages.clear_progress()
-        click.echo(piece, nl=False, color=True)
+        _print(piece)
 
 
 def print_data(pieces: Iterable[str]) -> None:
     """Prints the content of a file: as UTF-8, unless a terminal shows it."""
-    screen = Screen.of(sys.stdout) if sys.stdout.isatty() else None
+    screen = Screen.of(sys.stdout) if sys.stdout and sys.stdout.isatty() else None
     for piece in pieces:
-        messages.clear_progress()
-        if screen is None:
-            click.echo(piece.encode(), nl=False)
-        else:
-            click.echo("\n".join(map(screen.safe, piece.split("\n"))), nl=False)
+        _print(piece.encode() if screen is None else screen.safe_lines(piece))
+
+
+def _print(piece: str | bytes) -> None:
+    messages.clear_progress()
+    try:
+        click.echo(piece, nl=False, color=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit
+        error.filename = "standard output"
+        raise
 
 
 def finish(result: "Result") -> None:

@@ -64,14 +64,26 @@ def grid_lines(view: View, grid: GridLayout) -> list[str]:
 
 
 def arrow_map_lines(view: View, grid: GridLayout) -> list[str]:
-    """The arrows alone, for a grid with no room for values. Empty if even they do not fit."""
-    screen = view.screen
-    rows, columns = grid.cells.shape
-    if rows > _MOST_MAP_ROWS or columns > screen.width:
-        return []
-    marks, shades = _marks(view, grid, *view.decisions(view.states)), _shades(view)
+    """The arrows alone, for a grid with no room for values."""
+    screen, result = view.screen, view.result
+    advice = "--all draws the grid in panels, and --plot FILE as a picture."
+    if len(grid.cells) <= _MOST_MAP_ROWS and grid.cells.shape[1] <= screen.width:
+        lost = np.flatnonzero((view.model.settings.sign * result.values == -np.inf) & (result.given is None))
+        legend = f" In a cell marked x every action is worth {result.values[lost[0]]}." if len(lost) else ""
+        for ties, remark in ((view.ties, ""), (None, " Tied arrows are left out.")):
+            marks = _marks(view, grid, *distinct_decisions(view.model, result.rule, view.states, ties))
+            for state in lost.tolist():
+                marks[state] = "x"
+            if lines := _arrow_map(view, grid, marks):
+                return lines + screen.wrap(f"{legend}{remark} {advice}".strip())
+    return screen.wrap(f"The grid is too large to show. {advice}")
+
+
+def _arrow_map(view: View, grid: GridLayout, marks: list[str]) -> list[str]:
+    """Empty if it does not fit."""
+    screen, shades = view.screen, _shades(view)
     widths = [max(width_of(marks[state]) if state >= 0 else 1 for state in column) for column in grid.cells.T]
-    if max(widths) > 1 or 2 * columns <= screen.width:
+    if max(widths) > 1 or 2 * len(widths) <= screen.width:
         widths = [width + 1 for width in widths]
     if sum(widths) > screen.width:
         return []

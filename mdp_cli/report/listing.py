@@ -15,7 +15,8 @@ from mdp_cli.report.view import Decision, View, alternatives, distinct_decisions
 from mdp_cli.types import Index
 
 _MOST_VARIABLES = 6  # with more, the state's name takes their place
-_MOST_ACTION_COLUMNS = 10
+_MOST_ACTION_COLUMNS = 24
+_ACTIONS_IN_A_ROW = 8
 _MOST_COUNTED_ACTIONS = 5
 
 
@@ -102,12 +103,12 @@ def overview_lines(view: View) -> Iterator[str]:
         if count := int(np.count_nonzero(values == infinity)):
             parts.append(f"{infinity} in {counted(count, 'state')}")
     yield from view.screen.wrap(f"Values: {'; '.join(parts)}")
-    if view.result.rule.is_random:
+    if view.result.rule.is_random or model.settings.horizon == 0:
         return
     codes, decisions = distinct_decisions(model, view.result.rule, states)
     counts = Counter[str]()
     for decision, count in zip(decisions, np.bincount(codes).tolist(), strict=True):
-        counts[decision.actions[0].stem if decision.actions else "none (terminal)"] += count
+        counts[decision.actions[0].stem if decision.actions else "terminal"] += count
     commonest = [f"{stem} {count:,}" for stem, count in counts.most_common(_MOST_COUNTED_ACTIONS)]
     more = ", ..." if len(counts) > len(commonest) else ""
     yield from view.screen.wrap(f"States by action: {', '.join(commonest)}{more}")
@@ -122,8 +123,8 @@ def action_value_lines(view: View) -> Iterator[str]:
     rows = np.repeat(np.arange(len(states)), np.diff(offsets))
     meaning = "" if view.result.bias is None else ", as reward - gain + next bias"
     yield f"Action values{meaning}{'' if view.ties is None else ' (* marks the best)'}"
-    if len(np.unique(model.actions_of(choices))) <= _MOST_ACTION_COLUMNS:
-        actions, columns = np.unique(model.actions_of(choices), return_inverse=True)
+    actions, columns = np.unique(model.actions_of(choices), return_inverse=True)
+    if len(actions) <= min(_MOST_ACTION_COLUMNS, _ACTIONS_IN_A_ROW * len(states)):
         table = np.full((len(actions), len(states)), "", object)
         table[columns, rows] = _marked_values(view, choices)
         fields = [

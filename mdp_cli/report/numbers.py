@@ -10,6 +10,7 @@ from mdp_cli.types import Floats
 
 SIGNIFICANT = 6
 UNKNOWN = "?"
+_HALF_UP = 1 + 4e-15  # 2.4375 becomes 2.438, as by hand, even if rounding left it a little short
 
 
 def format_numbers(values: ArrayLike, bound: ArrayLike = 0.0, significant: int = SIGNIFICANT) -> list[str]:
@@ -25,7 +26,7 @@ def format_numbers(values: ArrayLike, bound: ArrayLike = 0.0, significant: int =
         wanted = np.maximum(significant - 1 - magnitude, np.where(magnitude < 12, 0, -np.inf))
         decimals = np.minimum(wanted, supported)
         scale = 10.0 ** np.clip(decimals, 0, 300)
-        rounded = np.rint(numbers * scale) / scale + 0.0  # adding 0 turns -0 into 0
+        rounded = np.rint(numbers * scale * _HALF_UP) / scale + 0.0  # adding 0 turns -0 into 0
     texts = ("%.15g\n" * len(numbers) % tuple(rounded.tolist())).split()
     for at in np.flatnonzero(np.isfinite(numbers) & ((decimals < 0) | (decimals > 300))).tolist():
         digits = magnitude[at] + decimals[at]
@@ -38,10 +39,11 @@ def format_numbers(values: ArrayLike, bound: ArrayLike = 0.0, significant: int =
 
 def format_probabilities(values: Floats, bound: ArrayLike = 0.0, significant: int = SIGNIFICANT) -> list[str]:
     """The same, but 0 and 1 are kept for what is certain: what only rounds to them is ~0 or ~1."""
-    return [
-        text if text not in ("0", "1") or value in (0, 1) else f"~{text}"
-        for text, value in zip(format_numbers(values, bound, significant), values.tolist(), strict=True)
-    ]
+    texts = format_numbers(values, bound, significant)
+    for at in np.flatnonzero((values != 0) & (values != 1)).tolist():
+        if texts[at] in ("0", "1"):
+            texts[at] = f"~{texts[at]}"
+    return [_within_0_and_1(text) if ".." in text else text for text in texts]
 
 
 def format_number(value: float, bound: float = 0.0) -> str:
@@ -50,7 +52,7 @@ def format_number(value: float, bound: float = 0.0) -> str:
 
 def format_bound(bound: float) -> str:
     """Two digits, rounded up."""
-    return f"{float(Context(2, ROUND_CEILING).create_decimal(repr(float(bound)))):.2g}"
+    return f"{float(Context(2, ROUND_CEILING).create_decimal(repr(float(bound)))):g}"
 
 
 def _range(value: float, bound: float) -> str:
@@ -60,4 +62,9 @@ def _range(value: float, bound: float) -> str:
     unit = Decimal(10) ** (math.floor(math.log10(bound)) - 1)
     low = (Decimal(value - bound) / unit).to_integral_value(ROUND_FLOOR) * unit
     high = (Decimal(value + bound) / unit).to_integral_value(ROUND_CEILING) * unit
-    return f"{float(low) + 0:.9g}..{float(high) + 0:.9g}"
+    return f"{float(low) + 0:.8g}..{float(high) + 0:.8g}"
+
+
+def _within_0_and_1(text: str) -> str:
+    low, high = text.split("..")
+    return f"{low if float(low) > 0 else 0}..{high if float(high) < 1 else 1}"

@@ -26,7 +26,11 @@ def stage_lines(view: View) -> Iterator[str]:
     changes = _changes(view, stages)
     starts = np.union1d([0], np.flatnonzero(changes))
     intro = f"That is stage 0, the first of {horizon:,} decisions."
-    scope = "The policy" if view.asked is None or (stages is None and result.given is None) else "Here it"
+    scope = (
+        "The policy"
+        if view.asked is None or (stages is None and result.given is None)
+        else "For these states it"
+    )
     if len(starts) == 1:
         yield from screen.wrap(f"{intro} {scope} is the same at every stage.")
         return

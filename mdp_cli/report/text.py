@@ -33,6 +33,9 @@ class Screen:
         """The text with each character that this screen would obey, or cannot show, written as an escape."""
         return text if self._shows(text) else "".join(c if self._shows(c) else ascii(c)[1:-1] for c in text)
 
+    def safe_lines(self, text: str) -> str:
+        return "\n".join(map(self.safe, text.split("\n")))
+
     def style(self, text: str, **style: Any) -> str:
         return click.style(text, **style) if self.colour and text else text
 

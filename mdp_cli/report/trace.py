@@ -88,6 +88,13 @@ def _choices(step: Iteration) -> Index:
     return step.choices
 
 
+def _is_extrapolated(view: View, last: Iteration) -> bool:
+    result = view.result
+    if view.model.settings.criterion != "discounted" or not result.converged:
+        return False
+    return not np.allclose(last.values, result.values[result.traced_states], 1e-5, 2 * result.error_bound)
+
+
 def _remarks(view: View, steps: list[Iteration], step_count: int, state_count: int) -> Iterator[str]:
     remarks = []
     if step_count < len(steps):
@@ -99,5 +106,9 @@ def _remarks(view: View, steps: list[Iteration], step_count: int, state_count: i
         named = [f"{span(some[0].number, some[-1].number)} {some[0].method}" for some in phases]
         listed = ", ".join(named[:_MOST_PHASES] + ["..."] * (len(named) > _MOST_PHASES))
         remarks.append(f"Phases: {listed}. For the numbers of a textbook, use --method vi.")
+    elif _is_extrapolated(view, steps[-1]):
+        remarks.append(
+            "The changes have become so alike that the sum of those to come is known. It is added below."
+        )
     for remark in remarks:
         yield from view.screen.wrap(remark)
