@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -125,7 +126,10 @@ def test_a_stored_result_finds_its_model_and_options(mdp, monkeypatch):
     assert mdp.json(*stored)["start_value"] == pytest.approx(0.5**3)
     assert mdp.json(*stored, "--discount", "0.1")["start_value"] == pytest.approx(0.1**3)
     assert mdp.json(*stored, "../gridworld.yaml")["start_value"] == pytest.approx(0.9**3)
-    assert mdp.json(*stored, "--criterion", "total")["start_value"] == pytest.approx(1)
+    assert mdp.json(*stored, "--criterion", "discounted")["start_value"] == pytest.approx(0.5**3)
+    run = mdp(*stored, "--criterion", "total")
+    assert "Value at the start: 1\n" in run.stdout
+    assert "The result's discount does not apply" in run.stderr
 
 
 def test_a_run_that_stops_short_prints_what_it_has(mdp):
@@ -139,8 +143,8 @@ def test_a_run_that_stops_short_prints_what_it_has(mdp):
 
 def test_ctrl_c_prints_what_is_known(mdp, monkeypatch):
     def interrupt(self, event):
-        if isinstance(event, progress.Solving) and event.iteration >= 3:
-            raise KeyboardInterrupt
+        if isinstance(event, progress.Solving) and event.iteration == 3:
+            signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(messages._Meter, "show", interrupt)
     result = mdp.json("solve", "-", "--method", "vi", input=SLOW, status=130)
@@ -170,6 +174,14 @@ def test_a_closed_pipe_ends_quietly():
     run = subprocess.run([*PYTHON_M, "example", "gridworld"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (run.returncode, run.stderr) == (0, b"")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_failed_write_is_one_error(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with open("/dev/full", "wb") as full:
+        run = subprocess.run([*PYTHON_M, "example", "gridworld"], stdout=full, stderr=subprocess.PIPE)
+    assert (run.returncode, run.stderr) == (1, b"Error: standard output: No space left on device\n")
 
 
 @pytest.mark.parametrize("on_terminal", [True, False])

@@ -53,7 +53,9 @@ def open_grid(rows, columns):
         (12345678.9, 200, "1.2346e+07"),
         (1e300, 0, "1e+300"),
         (3e-310, 0, "3e-310"),
-        (0.81, 9, "-9..10"),
+        (0.81, 9, "-8.2..9.9"),
+        (45.25, 2, "43.2..47.3"),
+        (2.4374999999999996, 4e-4, "2.438"),
         (0.81, math.inf, "?"),
         (-math.inf, math.inf, "-inf"),
         (math.inf, 1e-6, "inf"),
@@ -94,8 +96,9 @@ def test_action_values_mark_the_best(mdp):
     assert "(1,1) *0.81 *0.81 0.729 0.6561" in lines(mdp("solve", "gridworld.yaml", "--q"))
 
 
-def test_a_terminal_with_only_ascii(mdp):
-    run = mdp("solve", "gridworld.yaml", charset="latin-1")
+@pytest.mark.parametrize("terminal", [{"charset": "latin-1"}, {"env": {"LC_ALL": "C"}}])
+def test_a_terminal_with_only_ascii(mdp, terminal):
+    run = mdp("solve", "gridworld.yaml", **terminal)
     assert run.stdout_bytes.isascii()
     assert "S ^>" in run.stdout
 
@@ -171,12 +174,57 @@ def test_stages_at_which_the_policy_changes(mdp):
     horizon: 5
     transitions: [[poor, spend, poor, 1, 1], [poor, save, rich, 1, 0], [rich, spend, rich, 1, 1.4]]
     """
-    assert lines(mdp("solve", "-", input=model))[-2:] == ["state stages 0..1 stages 2..4", "poor save spend"]
+    assert lines(mdp("solve", "-", input=model))[-2:] == ["0..1 save", "2..4 spend"]
+
+
+def test_a_policy_by_stage_shows_where_it_changes(mdp):
+    solved = mdp("solve", "house_sale.yaml", "--json").stdout
+    shown = lines(mdp("evaluate", "--policy", "-", input=solved))
+    assert shown[-3:] == ["state stages 0..2 stage 3", "low decline accept", "fair decline accept"]
+
+
+def test_the_stages_of_a_grid_are_maps(mdp):
+    shown = lines(mdp("solve", "gridworld.yaml", "--horizon", "2"))
+    assert shown[-3:] == ["stage 0 stage 1", "→ → G ↑ → G", "↑ ↑ ↑ ↑ ↑ ↑"]
+
+
+def test_a_horizon_cut_short_has_no_digits_and_no_stages(mdp):
+    arguments = "solve", "house_sale.yaml", "--max-iterations", "2"
+    assert "low ? decline" in lines(mdp(*arguments, status=3))
+    assert "stages" not in mdp.json(*arguments, status=3)
+
+
+def test_the_trace_of_a_grid_is_the_textbook_figure(mdp):
+    shown = lines(
+        mdp("evaluate", "sutton_barto_4x4.yaml", "--policy", "uniform", "--method", "vi", "--trace")
+    )
+    assert shown[shown.index("Iteration 1, change 1 Iteration 2, change 1") + 1] == "0 -1 -1 -1 0 -1.75 -2 -2"
+    assert "0 -14 -20 -22" in shown
+
+
+def test_only_certainty_reads_as_0_or_1(mdp):
+    model = """
+    criterion: reach
+    target: won
+    terminal: [won, lost]
+    start: slim
+    transitions: {slim: {go: {won: 1e-9, lost: 1 - 1e-9}}, safe: {go: {won: 1 - 1e-9, lost: 1e-9}}}
+    """
+    shown = set(lines(mdp("solve", "-", input=model)))
+    assert {"Value at the start: 1e-09", "slim 1e-09 go", "safe ~1 go", "won 1 -", "lost 0 -"} <= shown
+
+
+def test_many_ties_are_wrapped(mdp):
+    model = json.dumps({"discount": 0, "transitions": {"s": {f"choice{n}": "s" for n in range(30)}}})
+    shown = mdp("solve", "-", "--q", input=model).stdout
+    assert max(map(len, shown.splitlines())) <= 80
+    assert shown.count("choice") == 60
 
 
 def test_gain_and_bias(mdp):
     model = "criterion: average\ntransitions: {a: {go: {to: b, reward: 1}}, b: {go: {to: a, reward: 3}}}"
-    assert lines(mdp("solve", "-", input=model))[-3:] == ["state gain bias action", "a 2 0 go", "b 2 1 go"]
+    shown = set(lines(mdp("solve", "-", input=model)))
+    assert {"Gain in every state: 2", "state gain bias action", "a 2 0 go", "b 2 1 go"} <= shown
 
 
 def test_a_random_policy_shows_its_odds(mdp):

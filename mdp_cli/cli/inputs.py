@@ -9,7 +9,7 @@ import click
 
 from mdp_cli.cli.messages import note
 from mdp_cli.errors import InputError
-from mdp_cli.settings import Options
+from mdp_cli.settings import Options, applies
 
 if TYPE_CHECKING:
     from mdp_cli.formats.policies import PolicyFile
@@ -53,8 +53,12 @@ def resolve(source: str | None, policy_source: str | None, options: Options) -> 
 
 
 def _overridden(stored: Options, given: Options) -> Options:
-    if given.criterion not in (None, stored.criterion):  # it drops stored settings, as it does a file's
-        stored = replace(stored, horizon=None, target=None, discount=None, discount_rate=None)
+    for key in ("discount", "discount_rate", "horizon", "target"):
+        value = getattr(stored, key)
+        is_kept = value is None or getattr(given, key) is not None
+        if not is_kept and given.criterion and not applies(key, value, given.criterion):
+            note(f"The result's {key} does not apply under --criterion {given.criterion}, and is dropped.")
+            stored = replace(stored, **dict.fromkeys([key]))
     both: dict[str, Any] = {
         "parameters": {**stored.parameters, **given.parameters},
         "terminal": (*stored.terminal, *given.terminal),

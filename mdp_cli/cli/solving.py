@@ -1,5 +1,6 @@
 """What `solve` and `evaluate` share: run the solver, then report, also after Ctrl-C."""
 
+import sys
 from collections.abc import Callable
 
 import click
@@ -9,8 +10,9 @@ from mdp_cli.cli.inputs import select_states
 from mdp_cli.cli.output import Output, finish
 from mdp_cli.model import Model
 from mdp_cli.report.records import result_rows, streamed_record
-from mdp_cli.report.summary import summary_parts
+from mdp_cli.report.summary import heading_lines
 from mdp_cli.report.tables import result_lines
+from mdp_cli.report.text import Screen
 from mdp_cli.result import Interrupted, Result
 from mdp_cli.types import Index
 
@@ -41,8 +43,11 @@ def _report(result: Result, states: Index | None, output: Output) -> None:
         rows=lambda: result_rows(result, states),
         table=lambda screen: result_lines(result, screen, states, output.all),
     )
+    shown = len(result.values if states is None else states)
+    if output.format != "table" and result.traced_states is not None and len(result.traced_states) < shown:
+        messages.note(f"The trace holds the first {len(result.traced_states):,} states. Choose with --state.")
     if output.path is not None or output.format in ("csv", "jsonl"):  # the bound is not in sight otherwise
-        messages.say("; ".join(summary_parts(result)))
+        messages.say("\n".join(heading_lines(result, Screen.of(sys.stderr))))
     if output.plot is not None:
         from mdp_cli.report.plots import plot
 

@@ -75,8 +75,7 @@ class View:
         return low if low == high else None
 
     def errors(self, states: Index) -> Floats:
-        result = self.result
-        errors = getattr(result, "errors", None)
+        result, errors = self.result, self.result.errors
         return np.where(
             self.model.terminal[states], 0, result.error_bound if errors is None else errors[states]
         )
