@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,9 @@ def _too_deep(locate: Locate) -> InputError:
     return InputError(f"with the names that it uses, this is nested more than {_MOST_HEIGHT} deep", locate())
 
 
-def declare_words(items: Sequence[Any], scope: Scope) -> None:
-    """Takes a list for one of words if no item can be anything else."""
+def declare_words(items: Sequence[Any], *scopes: Scope) -> None:
+    """Takes a list for one of words if no item can be anything else in the first scope."""
+    scope = scopes[0]
 
     def could_be(item: Any) -> bool:
         if not isinstance(item, str) or not item.strip():
@@ -60,8 +62,8 @@ def declare_words(items: Sequence[Any], scope: Scope) -> None:
         return item[0].isalpha() and all(map(scope.is_free, names))
 
     if all(map(could_be, items)):
-        for item in items:
-            scope.declare_word(item)
+        for item, declaring in product(items, scopes):
+            declaring.declare_word(item)
 
 
 def kind_of(term: Term) -> str:

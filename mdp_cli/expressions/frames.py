@@ -49,12 +49,17 @@ class Term:
 
     def __call__(self, frame: "Frame") -> Value:
         """A scalar where all rows agree, else an entry per row."""
+        return self.where(np.True_, frame)
+
+    def where(self, is_wanted: Value, frame: "Frame") -> Value:
+        """The same, with any value and no error in the rows that are not wanted."""
         failures: Failures = {}
         with np.errstate(all="ignore"):
             value = self.run(frame, failures)
         for (text, problem, locate), rows in failures.items() if frame.size else ():
-            message, hint = PROBLEMS[problem]
-            raise RowError(f"{quoted(text)} {message}", locate, hint, frame, int(np.argmax(rows)))
+            if (rows := rows & is_wanted).any():
+                message, hint = PROBLEMS[problem]
+                raise RowError(f"{quoted(text)} {message}", locate, hint, frame, int(np.argmax(rows)))
         return value
 
     def holds(self, frame: "Frame") -> Mask:

@@ -12,6 +12,7 @@ from mdp_cli.expressions.frames import Failures, Frame, Term, record
 from mdp_cli.expressions.lists import Lists, from_array, from_items, take
 from mdp_cli.expressions.syntax import Locate, is_name
 
+LABEL = "a label"  # the one role whose name an inner scope may take for itself
 _MOST_WAITING = 40
 _BUILT_IN = {"inf": np.float64(np.inf)} | {
     spelling: np.bool_(value) for value in (True, False) for spelling in (str(value), str(value).lower())
@@ -68,13 +69,13 @@ class Scope:
 
     def is_free(self, name: str) -> bool:
         """Whether the name could stand for a word."""
-        return self.role(name) in (None, "a word") and name not in _BUILT_IN
+        return self.role(name) in (None, "a word", LABEL) and name not in _BUILT_IN
 
     def define(self, name: str, role: str, resolve: Callable[[], Term], locate: Locate) -> None:
         if not is_name(name):
             hint = "Use letters, digits and _, begin with a letter, and avoid and, or, not, if, else and in."
             raise InputError(f"'{name}' cannot be the name of {role}", locate(), hint)
-        if earlier := self.role(name):
+        if (earlier := self.role(name)) not in (None, LABEL):
             message = f"'{name}' is declared twice: as {earlier} and as {role}"
             raise InputError(message, locate(), "Rename one of them.")
         self._roles[name], self._pending[name] = role, (resolve, locate)
@@ -83,7 +84,7 @@ class Scope:
         if word not in self._codes:
             self._codes[word] = len(self.words)
             self.words.append(word)
-        if self.role(word) is None:
+        if self.role(word) is None or (self._outer and self.role(word) == LABEL):
             self._roles[word] = "a word"
 
     def word(self, word: str, locate: Locate) -> Term:

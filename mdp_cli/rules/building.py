@@ -1,0 +1,197 @@
+"""From states to their choices and rows, a chunk at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mdp_cli.engine.process import MAX_ENTRIES
+from mdp_cli.expressions.frames import Frame
+from mdp_cli.formats.listing import without_residue
+from mdp_cli.progress import Working, tell
+from mdp_cli.rules.choosing import Catalogue, choices_of, chosen_again
+from mdp_cli.rules.draws import PIECE
+from mdp_cli.rules.merging import Links, Register, as_matrix, compose, expected, is_sure
+from mdp_cli.rules.periods import Arrive, Merged, Witness, follow, leading_to, retrace
+from mdp_cli.rules.program import Action, Program
+from mdp_cli.rules.sizing import Forecast, Sizer
+from mdp_cli.rules.spaces import ActionNames
+from mdp_cli.rules.states import STATE, States
+from mdp_cli.rules.stores import Growing, GrowingMatrix
+from mdp_cli.rules.walking import AMOUNT, SIZE, Walk
+from mdp_cli.types import Floats, Index
+
+CHUNK_WORK = 1 << 19  # rows and entries made for one chunk
+
+
+class Built(NamedTuple):
+    actions: ActionNames
+    owners: Index
+    action_ids: Index
+    amounts: Floats
+    matrix: Any
+    rows: Index | None
+
+
+class _Part(NamedTuple):
+    """Some choices of one action."""
+
+    owners: Index
+    action_ids: Index
+    links: Links
+    totals: dict[str, Floats]
+
+
+def chunks(count: int, width: float, walk: Walk, task: str | None = None) -> Iterator[slice]:
+    """Runs of items, sized by the work that the run before took. `width` is a guess of that for one item."""
+    first, size = 0, CHUNK_WORK / max(width, 1)
+    while first < count:
+        if task:
+            tell(Working(task, first, count))
+        last, before = min(first + int(min(max(size, 1), PIECE // 2)), count), walk.work
+        yield slice(first, last)
+        size = (last - first) * min(CHUNK_WORK / max(walk.work - before, 1), 8)
+        first = last
+
+
+def pair_frames(
+    states: States, actions: ActionNames, owners: Index, ids: Index
+) -> Iterator[tuple[Action, Frame]]:
+    """Frames for given choices. Their STATE column holds each one's position among those given."""
+    for name, at, numbers in actions.split(ids):
+        action, space = states.program.actions[name], actions.spaces[name]
+        frame = states.coded_frame(states.codes_of(owners[at]), at)
+        for chosen in chosen_again(action, frame, space.decode(space.codes_of(numbers)), states.program):
+            yield action, chosen
+
+
+class Builder:
+    """With a top-level `then`, choices first lead to midpoints: the states that it starts from.
+
+    Its rows are built once for each midpoint, and the choices that are sure of their midpoint share them.
+    """
+
+    def __init__(self, states: States, arrive: Arrive, walk: Walk, forecast: Forecast, sizer: Sizer) -> None:
+        self._states, self._arrive, self._walk, self._sizer = states, arrive, walk, sizer
+        self._program: Program = states.program
+        self._forecast, self._catalogue = forecast, Catalogue(self._program)
+        self._midpoints = Register(list(self._program.variables), self._program.domains)
+        room = partial(Growing, room=forecast.choices, check=sizer.check_growth)
+        self._owners, self._ids, self._rows = room(np.int32), room(np.int32), room(np.int32)
+        totalled = (AMOUNT, SIZE) if self._program.settings.criterion in ("total", "average") else (AMOUNT,)
+        self._totals = {name: room(np.float64) for name in totalled}
+        self._matrix = GrowingMatrix(forecast.choices, forecast.own_entries, sizer.check_growth)
+
+    def build(self, live: Index, task: str | None = "Building the model") -> Built:
+        """The choices of these states."""
+        for chunk in chunks(len(live), self._forecast.state_work, self._walk, task):
+            self._add(list(self._parts(self._states.frame(live[chunk]))))
+        actions, renumbered = self._catalogue.settle()
+        ids = self._ids.values if renumbered is None else _renumber(self._ids.values, renumbered)
+        totals = {name: store.values for name, store in self._totals.items()}
+        matrix, rows = self._matrix.finish(), None
+        if self._program.then:
+            matrix, rows = self._finish_period(actions, matrix, totals, task)
+        amounts = without_residue(totals[AMOUNT], totals[SIZE]) if SIZE in totals else totals[AMOUNT]
+        return Built(actions, self._owners.values, ids, amounts, matrix, rows)
+
+    def _parts(self, frame: Frame) -> Iterator[_Part]:
+        arrive = self._midpoints.arrive if self._program.then else self._arrive
+        for action in self._program.actions.values():
+            for chosen in choices_of(action, frame, self._program):
+                links, totals = follow(self._walk, action.steps, chosen, arrive, action.carried)
+                yield _Part(chosen[STATE], self._catalogue.add(action, chosen), links, totals)
+
+    def _add(self, parts: list[_Part]) -> None:
+        """Stores a chunk's choices in the order of their states."""
+        if not parts:
+            return
+        owners = np.concatenate([part.owners for part in parts], dtype=np.int32, casting="unsafe")
+        order = np.argsort(owners, kind="stable") if np.any(owners[1:] < owners[:-1]) else None
+        self._owners.extend([owners], order)
+        self._ids.extend([part.action_ids for part in parts], order)
+        for name, store in self._totals.items():
+            store.extend(
+                [p.totals[name] if name in p.totals else np.zeros(len(p.owners)) for p in parts], order
+            )
+        if self._program.then:
+            self._rows.extend([self._midpoint_rows(part.links) for part in parts], order)
+        else:
+            self._matrix.extend([as_matrix(part.links) for part in parts], order)
+
+    def _midpoint_rows(self, links: Links) -> Index:
+        """A choice's midpoint if it is sure of one. Otherwise -1 - n, for the n-th mixture of midpoints."""
+        if is_sure(links):
+            return np.asarray(links)
+        mixed = np.flatnonzero(np.diff(links.indptr) != 1)
+        rows: Index = np.append(links.indices, np.int32(0))[links.indptr[:-1]]
+        rows[mixed] = -1 - self._matrix.row_count - np.arange(len(mixed))
+        self._matrix.extend([links[mixed]], None)
+        return rows
+
+    def _finish_period(
+        self, actions: ActionNames, mixtures: Any, totals: dict[str, Floats], task: str | None
+    ) -> tuple[Any, Index]:
+        """Runs the top-level `then`. Its rows come first, one per midpoint, and then one per mixture."""
+        provisional = self._midpoints.count
+        renumbered = self._midpoints.settle()
+        renumbered = np.arange(provisional) if renumbered is None else renumbered
+        count, rows = self._midpoints.count, self._rows.values
+        mixtures = as_matrix(mixtures, places=renumbered)
+        _renumber(rows, np.concatenate([renumbered, count + np.arange(mixtures.shape[0])[::-1]]))
+
+        trace = partial(self._trace, actions, mixtures)
+        midpoints = Merged(count, self._midpoints.values, self._program, trace)
+        entries = self._sizer.shared_entries(midpoints, self._forecast)
+        shared = GrowingMatrix(count + mixtures.shape[0], entries, self._sizer.check_growth)
+        later = {name: np.zeros(count) for name in totals}
+        for chunk in chunks(count, self._forecast.then_work, self._walk, task and "Building the shared rows"):
+            frame = midpoints.derive(np.arange(chunk.start, chunk.stop), lets=self._program.lets)
+            links, paid = follow(self._walk, self._program.then, frame, self._arrive)
+            shared.extend([as_matrix(links)], None)
+            for name, amounts in paid.items():
+                later[name][chunk] = amounts
+        for name, amounts in later.items():
+            if amounts.any():
+                _add_taken(totals[name], np.append(amounts, expected(mixtures, amounts)), rows)
+        self._mix(mixtures, shared, task and "Mixing the shared rows")
+        return shared.finish(), rows
+
+    def _mix(self, mixtures: Any, shared: GrowingMatrix, task: str | None) -> None:
+        after = shared.finish()
+        width = (1 + mixtures.nnz / (mixtures.shape[0] + 1)) * (1 + after.nnz / (after.shape[0] + 1))
+        for chunk in chunks(mixtures.shape[0], width, self._walk, task):
+            some = mixtures[chunk]
+            used, places = np.unique(some.indices, return_inverse=True)
+            narrow = sparse.csr_array((some.data, places, some.indptr), (some.shape[0], MAX_ENTRIES))
+            product = compose(narrow, after[used])
+            product.sum_duplicates()
+            self._walk.work += product.nnz
+            shared.extend([product], None)
+
+    def _trace(self, actions: ActionNames, mixtures: Any, midpoint: int) -> Witness:
+        rows = self._rows.values
+        row = midpoint if np.any(rows == midpoint) else self._midpoints.count + leading_to(mixtures, midpoint)
+        choice = np.array([np.argmax(rows == row)])
+        pairs = pair_frames(self._states, actions, self._owners.values[choice], self._ids.values[choice])
+        action, frame = next(pairs)
+        wanted = {name: values[midpoint] for name, values in self._midpoints.values.items()}
+        return retrace(self._program, action.steps, frame, wanted, action.carried)
+
+
+def _in_pieces(job: Callable[[slice], Any], count: int) -> None:
+    for first in range(0, count, PIECE):
+        job(slice(first, first + PIECE))
+
+
+def _renumber(numbers: Index, table: Index) -> Index:
+    """In place, and so with no second array of that size."""
+    table = table.astype(numbers.dtype)
+    _in_pieces(lambda part: numbers.__setitem__(part, table.take(numbers[part])), len(numbers))
+    return numbers
+
+
+def _add_taken(totals: Floats, amounts: Floats, rows: Index) -> None:
+    _in_pieces(lambda part: np.add(totals[part], amounts.take(rows[part]), out=totals[part]), len(rows))

@@ -1,0 +1,123 @@
+"""From a file of rules to a Draft."""
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.expressions.arithmetic import Value
+from mdp_cli.expressions.frames import Frame
+from mdp_cli.formats.document import Node, Places
+from mdp_cli.formats.draft import Draft
+from mdp_cli.formats.header import Header
+from mdp_cli.model import NO_ACTION
+from mdp_cli.rules.building import Builder
+from mdp_cli.rules.conditions import ConditionReader
+from mdp_cli.rules.exploring import find_states, follow_start
+from mdp_cli.rules.merging import as_matrix
+from mdp_cli.rules.program import Condition, Program
+from mdp_cli.rules.reading import read_program
+from mdp_cli.rules.sizing import Sizer
+from mdp_cli.rules.source import RulesSource
+from mdp_cli.rules.spaces import ActionNames
+from mdp_cli.rules.states import States
+from mdp_cli.rules.walking import Walk
+from mdp_cli.settings import Options
+from mdp_cli.types import Floats, Mask
+
+
+@np.errstate(all="ignore")  # expressions report their own faults
+def compile_rules(root: Node, header: Header) -> Draft:
+    try:
+        return _compile(read_program(root, header), header)
+    except RecursionError:
+        raise root.error("the rules are nested too deeply", "Spread them over more steps.") from None
+
+
+def _compile(program: Program, header: Header) -> Draft:
+    sizer, is_ended = Sizer(program), _ending(program, header.options)
+    states = find_states(program, is_ended, sizer)
+    ended = states.evaluate(is_ended, bool)
+    live = np.flatnonzero(~ended)
+    forecast = sizer.forecast(states.frame(sizer.sample(live)), len(live), len(states))
+    notes: dict[Any, str] = {}
+    walk = Walk(program, notes)
+    start = _start(states, walk)
+    built = Builder(states, states.arrive, walk, forecast, sizer).build(live)
+    built.matrix._shape = (built.matrix.shape[0], len(states))
+    is_finite = program.settings.criterion == "finite"
+    width = forecast.then_work * forecast.state_work * len(live) / max(len(built.owners), 1)
+    return Draft(
+        **header.context(program.settings),
+        **built._asdict(),
+        states=states,
+        state_rewards=states.evaluate(partial(_state_amounts, program), float) if program.payments else None,
+        start=start,
+        final=states.evaluate(partial(_final, program, is_ended), float)
+        if program.final and is_finite
+        else None,
+        terminal=ended,
+        target=states.evaluate(program.target, bool) if program.target else None,
+        labels={name: states.evaluate(holds, bool) for name, holds in program.labels.items()},
+        source=RulesSource(states, built.actions, width),
+        condition=partial(_states_where, states),
+        locate=partial(_locate, program, built.actions),
+        notes=tuple(notes.values()),
+    )
+
+
+def _condition(program: Program, text: str) -> Condition:
+    """From text on the command line."""
+    reader = ConditionReader(program.scope, program.variables, program.labels)
+    return reader.read(Node(text, Places(lambda route: None)))  # type: ignore[arg-type, return-value]
+
+
+@np.errstate(all="ignore")
+def _states_where(states: States, text: str) -> Mask:
+    members: Mask = states.evaluate(_condition(states.program, text), bool)
+    if not members.any():
+        raise InputError(f"no state meets the condition '{text}'")
+    return members
+
+
+def _ending(program: Program, options: Options) -> Condition:
+    """Where no action is taken, so that the rules need not make sense there."""
+    parts = [program.terminal, *(_condition(program, text) for text in options.terminal)]
+    if options.target is not None:
+        parts.append(_condition(program, options.target))
+    elif program.settings.has_target:
+        parts.append(program.target)
+    return lambda frame: reduce(
+        np.logical_or, (part(frame) for part in parts if part), np.zeros(frame.size, bool)
+    )
+
+
+def _start(states: States, walk: Walk) -> Floats | None:
+    if (start := states.program.start) is None:
+        return None
+    if isinstance(start, tuple):
+        links = as_matrix(follow_start(walk, start, states.arrive))
+        weights = np.bincount(links.indices, links.data, len(states))
+    else:
+        weights = states.evaluate(start, float)
+    if not weights.any():
+        raise InputError("no state meets the condition of 'start'", states.program.locate("start")())
+    return np.asarray(weights / weights.sum())
+
+
+def _state_amounts(program: Program, frame: Frame) -> Value:
+    return sum(payment.amount(frame) * float(program.sign(payment)) for payment in program.payments) + 0.0
+
+
+def _final(program: Program, is_ended: Condition, frame: Frame) -> Value:
+    assert program.final is not None
+    is_live = ~is_ended(frame)
+    return np.where(is_live, program.final.where(is_live, frame), 0.0)
+
+
+def _locate(program: Program, actions: ActionNames, state: int, action: int) -> Location | None:
+    if action == NO_ACTION:
+        return program.locate("actions")()
+    [(name, _, _)] = actions.split(np.array([action]))
+    return program.actions[name].locate()

@@ -1,0 +1,173 @@
+"""A policy written as rules, which are tried in order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.engine.process import offsets_of
+from mdp_cli.errors import InputError, Problems, did_you_mean
+from mdp_cli.expressions.arithmetic import numeric
+from mdp_cli.expressions.frames import Frame, Term
+from mdp_cli.expressions.scope import Scope
+from mdp_cli.formats.document import Node
+from mdp_cli.formats.document_states import rescaled
+from mdp_cli.model import Model
+from mdp_cli.policy import Policy
+from mdp_cli.rules.conditions import ConditionReader
+from mdp_cli.rules.program import Condition
+from mdp_cli.rules.reading_steps import term_of
+from mdp_cli.rules.source import RulesSource
+from mdp_cli.rules.states import STATE
+from mdp_cli.types import Floats, Index
+
+_MOST_SHOWN = 5
+
+
+@dataclass(frozen=True, eq=False)
+class _Decision:
+    """An action with an expression for each of its choices, and its probability."""
+
+    action: str
+    choices: Mapping[str, Term]
+    weight: float
+    node: Node
+
+
+def has_rules(model: Model) -> bool:
+    return isinstance(model.source, RulesSource)
+
+
+@np.errstate(all="ignore")
+def read_rule_policy(body: Node, model: Model, parameters: Mapping[str, Any], default: Node | None) -> Policy:
+    reader = _Reader(model, parameters, body)
+    problems, rules = Problems(), []
+    for node in body.elements():
+        with problems.catching():
+            rules.append(reader.rule(node))
+    problems.raise_any()
+    fallback = [] if default is None else reader.decisions(default, {})
+
+    offsets = model.process.offsets
+    is_forced, ended = np.diff(offsets) == 1, np.flatnonzero(model.terminal)
+    parts = [(ended, offsets[ended], np.ones(len(ended)))]
+    wanted: list[tuple[Index, Index, _Decision]] = []
+    left_out = []
+    for frame in reader.source.states.frames("Reading the policy"):
+        frame = frame.where(~model.terminal[frame[STATE]])
+        for condition, decisions in rules:
+            holds = np.ones(frame.size, bool) if condition is None else condition(frame)
+            wanted += [reader.apply(decision, frame.where(holds)) for decision in decisions]
+            frame = frame.where(~holds)
+        forced = frame[STATE][is_forced[frame[STATE]]]
+        parts.append((forced, offsets[forced], np.ones(len(forced))))
+        frame = frame.where(~is_forced[frame[STATE]])
+        wanted += [reader.apply(decision, frame) for decision in fallback]
+        left_out.append(frame[STATE][: 0 if fallback else None])
+    if wanted:
+        parts.append(reader.choices(wanted))
+    if len(open_states := np.concatenate(left_out)):
+        shown = ", ".join(f"'{name}'" for name in model.states.take(open_states[:_MOST_SHOWN]))
+        more = f" and {len(open_states) - _MOST_SHOWN:,} more" if len(open_states) > _MOST_SHOWN else ""
+        hint = "End the list with a rule that has no 'when', or add a top-level 'default' action."
+        raise body.error(f"no rule applies in state{'s' * (len(open_states) > 1)} {shown}{more}", hint)
+
+    state, choice, weight = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(choice, kind="stable")
+    if len(choice) == len(model.states):
+        return Policy(choice[order])
+    return Policy(choice[order], offsets_of(np.bincount(state)), weight[order])
+
+
+class _Reader:
+    def __init__(self, model: Model, parameters: Mapping[str, Any], body: Node) -> None:
+        assert isinstance(model.source, RulesSource)
+        self.model, self.source, self.program = model, model.source, model.source.program
+        for name in parameters:
+            if (role := self.program.scope.role(name)) not in (None, "a parameter"):
+                raise body.error(f"the policy's parameter '{name}' is {role} of the model", "Rename it.")
+        self.scope = Scope(parameters, self.program.scope)
+        self.conditions = ConditionReader(self.scope, self.program.variables, self.program.labels)
+
+    def rule(self, node: Node) -> tuple[Condition | None, list[_Decision]]:
+        if node.is_scalar:
+            return None, self.decisions(node, {})
+        entries = dict(node.items())
+        keys = {key.lower(): key for key in entries}
+        when, action = (entries.pop(keys[key]) if key in keys else None for key in ("when", "action"))
+        if action is None and len(self.program.actions) > 1:
+            raise node.error("this rule has no 'action'", f"Add one of: {', '.join(self.program.actions)}.")
+        decisions = self.decisions(action or node.holding(next(iter(self.program.actions))), entries)
+        return None if when is None else self.conditions.read(when), decisions
+
+    def decisions(self, node: Node, choices: Mapping[str, Node]) -> list[_Decision]:
+        """From an action, or {action: probability}."""
+        if node.is_mapping:
+            weights = np.array([self._weight(child) for _, child in node.items()])
+            named = dict(zip(node.value, rescaled(weights, node, "this rule", []).tolist(), strict=True))
+        else:
+            named = {node.text(): 1.0}
+        decisions = [self._decision(name, weight, node, choices) for name, weight in named.items()]
+        known = [name for decision in decisions for name in decision.choices]
+        for key, child in choices.items():
+            if key not in known or not any(name in self.program.actions for name in named):
+                raise child.error(f"unknown key '{key}'", did_you_mean(key, ["when", "action", *known]))
+        return [decision for decision in decisions if decision.weight]
+
+    def _weight(self, node: Node) -> float:
+        if (term := term_of(node, self.scope, "a number")).reads:
+            raise node.error(
+                "an action's probability cannot depend on the state", "Write a rule for each case."
+            )
+        return float(term(Frame(1)))
+
+    def _decision(self, name: str, weight: float, node: Node, given: Mapping[str, Node]) -> _Decision:
+        if name not in self.program.actions and name.endswith(")"):
+            name, _, inner = name[:-1].partition("(")
+            pairs = (part.partition("=") for part in inner.split(","))
+            given = {key.strip(): node.holding(value.strip()) for key, _, value in pairs}
+        if (action := self.program.actions.get(name)) is None:
+            raise node.error(f"unknown action '{name}'", did_you_mean(name, self.program.actions))
+        terms = {}
+        for key, choice in action.choices.items():
+            if key not in given:
+                raise node.error(
+                    f"the action '{name}' needs a value for '{key}'", f"Add '{key}: ...' to the rule."
+                )
+            terms[key] = term_of(given[key], self.scope, "a word" if choice.options.is_word else "a number")
+        return _Decision(name, terms, weight, node)
+
+    def apply(self, decision: _Decision, frame: Frame) -> tuple[Index, Index, _Decision]:
+        """The states of the frame, and the number of the action in each: -1 if there is no such action."""
+        actions = self.source.actions
+        values = {
+            name: np.broadcast_to(numeric(term(frame)), frame.size) for name, term in decision.choices.items()
+        }
+        numbers = np.broadcast_to(actions.spaces[decision.action].find_values(values), frame.size)
+        return frame[STATE], np.where(numbers < 0, -1, numbers + actions.firsts[decision.action]), decision
+
+    def choices(self, wanted: list[tuple[Index, Index, _Decision]]) -> tuple[Index, Index, Floats]:
+        states, actions, decisions = zip(*wanted, strict=True)
+        which = np.repeat(np.arange(len(wanted)), list(map(len, states)))
+        state = np.concatenate(states)
+        choice = self.model.choices_of(state, np.concatenate(actions))
+        if len(missing := np.flatnonzero(choice < 0)):
+            first = missing[np.argmin(state[missing])]
+            raise self._unavailable(decisions[which[first]], int(state[first]))
+        return state, choice, np.array([decision.weight for decision in decisions])[which]
+
+    def _unavailable(self, decision: _Decision, state: int) -> InputError:
+        frame, domains = (
+            self.source.states.frame(np.array([state])),
+            self.source.actions.spaces[decision.action].domains,
+        )
+        values = {key: numeric(np.atleast_1d(term(frame))) for key, term in decision.choices.items()}
+        inner = ",".join(f"{key}={domains[key].spell(value)[0]}" for key, value in values.items())
+        name = f"{decision.action}({inner})" if inner else decision.action
+        own = self.model.actions_of(np.arange(*self.model.process.offsets[state : state + 2]))
+        shown = self.model.actions.take(own if len(own) <= _MOST_SHOWN else own[[0, 1, 2, -1]])
+        if len(own) > _MOST_SHOWN:
+            shown.insert(3, "...")
+        message = f"action '{name}' is not available in state '{self.model.states[state]}'"
+        return decision.node.error(message, f"Available there: {', '.join(shown)}.")

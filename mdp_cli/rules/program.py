@@ -1,0 +1,123 @@
+"""Rules as read and checked. A step is a list of operations, in an order in which they can run."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from mdp_cli.expressions.frames import Frame, Term
+from mdp_cli.expressions.scope import Scope
+from mdp_cli.expressions.syntax import Locate
+from mdp_cli.rules.domains import Domain
+from mdp_cli.settings import Settings
+from mdp_cli.types import Mask
+
+Condition = Callable[[Frame], Mask]
+
+
+@dataclass(frozen=True, eq=False)
+class Let:
+    terms: Mapping[str, Term]
+
+
+@dataclass(frozen=True, eq=False)
+class When:
+    condition: Term
+
+
+@dataclass(frozen=True, eq=False)
+class Choose:
+    name: str
+    options: Term
+    domain: Domain | None  # None where it depends on the state
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """`law` is a function's name, or 'mapping', whose arguments are its values and their probabilities."""
+
+    name: str
+    law: str
+    arguments: tuple[Term, ...]
+    is_word: bool
+    locate: Locate
+    typed: tuple[str, ...] = ()  # the probabilities of a mapping, as written
+
+
+@dataclass(frozen=True, eq=False)
+class Pay:
+    amount: Term
+    is_cost: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Observe:
+    """The point at which the step's `let` names all have values, for their means."""
+
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    assignments: Mapping[str, Term]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    title: str
+    lets: Mapping[str, Term]
+    condition: Term | None
+    chance: Term  # a probability or a rate
+    rest: "Step"
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    outcomes: tuple[Outcome, ...]
+    has_rates: bool
+    locate: Locate
+
+
+Operation = Let | When | Choose | Draw | Pay | Observe | Move | Branch
+Step = tuple[Operation, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Action:
+    name: str
+    choosing: Step  # what decides its choices and where they are available
+    choices: Mapping[str, Choose]  # in the order written
+    steps: tuple[Step, ...]  # the rest of itself, and its own `then`
+    carried: tuple[str, ...]  # the choices that its own `then` reads
+    locate: Locate
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    domain: Domain
+    term: Term
+    bounds: tuple[str, str] | None  # the ends of its domain as written, if it is a span of numbers
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Program:
+    scope: Scope
+    settings: Settings
+    variables: Mapping[str, Variable]
+    lets: Mapping[str, Term]  # worked out afresh whenever the state changes
+    actions: Mapping[str, Action]
+    then: tuple[Step, ...]
+    payments: tuple[Pay, ...]  # R(s)
+    where: Term | None
+    reachable: bool
+    start: Step | Condition | None
+    terminal: Condition | None
+    target: Condition | None
+    labels: Mapping[str, Condition]
+    final: Term | None
+    locate: Callable[[str], Locate]  # of a top-level key
+
+    @property
+    def domains(self) -> dict[str, Domain]:
+        return {name: variable.domain for name, variable in self.variables.items()}
+
+    def sign(self, payment: Pay) -> int:
+        return self.settings.cost_sign if payment.is_cost else self.settings.reward_sign

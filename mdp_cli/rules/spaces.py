@@ -1,0 +1,181 @@
+"""Combinations of values of variables, numbered and named: the states, and the actions."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.engine.process import offsets_of
+from mdp_cli.errors import did_you_mean
+from mdp_cli.expressions.arithmetic import Value
+from mdp_cli.names import Columns, Names
+from mdp_cli.rules.domains import Domain, Located
+from mdp_cli.types import Index
+
+_MOST_TABLE_CELLS = 1 << 22  # beyond eight for each combination kept
+
+
+class Space(Names):
+    """A combination's code is its place in the full product, the last variable fastest.
+
+    `codes` lists those that are kept, rising. None keeps all.
+    """
+
+    def __init__(self, domains: Mapping[str, Domain], codes: Index | None = None) -> None:
+        self.domains, self.codes = domains, codes
+        self.product = math.prod(domain.count for domain in domains.values())
+        self.code_type: Any = np.int64 if self.product < 2**62 else object
+
+    def __len__(self) -> int:
+        return self.product if self.codes is None else len(self.codes)
+
+    def encode(self, values: Mapping[str, Value]) -> Located:
+        """The codes, and where a value is outside its domain."""
+        codes: Value = None
+        missed = np.False_
+        for name, domain in self.domains.items():
+            positions, outside = domain.locate(values[name])
+            positions = np.asarray(positions, self.code_type)
+            codes = positions if codes is None else codes * domain.count + positions
+            missed = missed | outside
+        return np.asarray(0 if codes is None else codes, self.code_type), missed
+
+    def decode(self, codes: Index) -> dict[str, Value]:
+        return {name: self.domains[name].at(at) for name, at in self._positions(codes).items()}
+
+    def codes_of(self, numbers: Index) -> Index:
+        return numbers.astype(np.int64, copy=False) if self.codes is None else self.codes[numbers]
+
+    def numbers_of(self, codes: Index) -> Index:
+        """-1 for a combination that is not kept."""
+        if self.codes is None:
+            return codes
+        if not len(self.codes):
+            return np.full(codes.shape, -1)
+        if self._table is not None:
+            return self._table.take(codes)
+        found = np.minimum(self.codes.searchsorted(codes), len(self.codes) - 1)
+        return np.where(self.codes[found] == codes, found, -1)
+
+    def find_values(self, values: Mapping[str, Value]) -> Index:
+        if not self.product:
+            return np.full(np.broadcast(*values.values()).shape, -1)
+        codes, missed = self.encode(values)
+        return np.where(missed, -1, self.numbers_of(codes))
+
+    def take(self, indices: Index) -> list[str]:
+        return self.names_of(self.codes_of(indices))
+
+    def names_of(self, codes: Index) -> list[str]:
+        parts = [self._assignments(name, at) for name, at in self._positions(codes).items()]
+        return parts[0] if len(parts) == 1 else list(map(",".join, zip(*parts, strict=True)))
+
+    def find_all(self, names: Sequence[str]) -> Index:
+        if len(names) == len(self) and list(names) == self.take(np.arange(len(self))):
+            return np.arange(len(self))
+        pairs = list(map(_pairs, names))
+        values = {}
+        for name, domain in self.domains.items():
+            texts = [given.get(name, "") if len(given) == len(self.domains) else "" for given in pairs]
+            read = {text: domain.read(text) for text in set(texts)}
+            values[name] = np.array(list(map(read.__getitem__, texts)))
+        return self.find_values(values)
+
+    def columns(self, indices: Index) -> Columns:
+        positions = self._positions(self.codes_of(indices))
+        return {name: self.domains[name].column(at) for name, at in positions.items()}
+
+    def suggest(self, name: str) -> str | None:
+        given = _pairs(name)
+        for variable, text in given.items():
+            if (domain := self.domains.get(variable)) is None:
+                return did_you_mean(variable, self.domains)
+            if domain.locate(np.array([domain.read(text)]))[1].any():
+                return f"The domain of {variable} is {domain}."
+        if len(given) == len(self.domains):
+            return "It fails 'where', or cannot be reached from the start."
+        return f"A state is named as in '{self[0]}'."
+
+    def _positions(self, codes: Index) -> dict[str, Index]:
+        positions = {}
+        for name in list(self.domains)[:0:-1]:
+            count = max(self.domains[name].count, 1)
+            rest = codes // count
+            positions[name], codes = (codes - rest * count).astype(np.int64, copy=False), rest
+        return {name: positions.get(name, codes).astype(np.int64, copy=False) for name in self.domains}
+
+    def _assignments(self, name: str, positions: Index) -> list[str]:
+        domain = self.domains[name]
+        if domain.count < len(positions):
+            return list(
+                np.array(self._assignments(name, np.arange(domain.count)), object)[positions].tolist()
+            )
+        return list(map(f"{name}=".__add__, domain.spell(domain.at(positions))))
+
+    @cached_property
+    def _table(self) -> Index | None:
+        if self.product > 8 * len(self) + _MOST_TABLE_CELLS:
+            return None
+        table = np.full(self.product, -1, np.int32)
+        table[self.codes] = np.arange(len(self), dtype=np.int32)
+        return table
+
+
+def _pairs(name: str) -> dict[str, str]:
+    """From 'a=1, b=2'. Empty if the name has another form."""
+    parts = [part.split("=") for part in name.split(",")]
+    pairs = {part[0].strip(): part[1].strip() for part in parts if len(part) == 2}
+    return pairs if len(pairs) == len(parts) else {}
+
+
+class ActionNames(Names):
+    """Each action of the file, with the combinations of its chosen quantities that occur."""
+
+    def __init__(self, spaces: Mapping[str, Space]) -> None:
+        self.spaces = spaces
+        self.offsets = offsets_of(np.array([len(space) for space in spaces.values()], np.int64))
+        self.firsts = dict(zip(spaces, self.offsets.tolist(), strict=False))
+
+    def __len__(self) -> int:
+        return int(self.offsets[-1])
+
+    def split(self, indices: Index) -> list[tuple[str, Index, Index]]:
+        """For each action among these: its name, where it occurs, and the numbers within its space."""
+        kinds, stems = self.offsets.searchsorted(indices, side="right") - 1, list(self.spaces)
+        places = {kind: np.flatnonzero(kinds == kind) for kind in np.unique(kinds[kinds >= 0]).tolist()}
+        return [(stems[kind], at, indices[at] - self.offsets[kind]) for kind, at in places.items()]
+
+    def take(self, indices: Index) -> list[str]:
+        names = np.full(len(indices), "", object)
+        for stem, at, numbers in self.split(indices):
+            space = self.spaces[stem]
+            names[at] = [f"{stem}({inner})" for inner in space.take(numbers)] if space.domains else stem
+        return list(names.tolist())
+
+    def find_all(self, names: Sequence[str]) -> Index:
+        found = np.full(len(names), -1)
+        chosen: dict[str, dict[int, str]] = {}
+        for at, name in enumerate(names):
+            stem, _, inner = name.rpartition("(")
+            if name in self.spaces and not self.spaces[name].domains:
+                found[at] = self.firsts[name]
+            elif inner.endswith(")") and stem.strip() in self.spaces and self.spaces[stem.strip()].domains:
+                chosen.setdefault(stem.strip(), {})[at] = inner[:-1]
+        for stem, inners in chosen.items():
+            numbers = self.spaces[stem].find_all(list(inners.values()))
+            found[list(inners)] = np.where(numbers < 0, -1, numbers + self.firsts[stem])
+        return found
+
+    def columns(self, indices: Index) -> Columns:
+        domains = [item for space in self.spaces.values() for item in space.domains.items()]
+        spelt = {name for name, domain in domains if domain.words is not None}
+        columns = {name: np.full(len(indices), None if name in spelt else np.nan) for name, _ in domains}
+        for stem, at, numbers in self.split(indices):
+            for name, values in self.spaces[stem].columns(numbers).items():
+                if len(at) == len(indices):
+                    columns[name] = values
+                else:
+                    columns[name][at] = values
+        return columns

@@ -1,0 +1,97 @@
+"""The states as rows of frames, and the check that a period ends in one of them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.errors import InputError
+from mdp_cli.expressions.arithmetic import Value
+from mdp_cli.expressions.frames import Frame, RowError
+from mdp_cli.expressions.syntax import quoted
+from mdp_cli.progress import Working, tell
+from mdp_cli.rules.domains import Range, number_text
+from mdp_cli.rules.draws import PIECE
+from mdp_cli.rules.periods import last_assignment
+from mdp_cli.rules.program import Program
+from mdp_cli.rules.spaces import Space
+from mdp_cli.types import Index
+
+STATE = "#state"  # the column with the number of the state that the period began in
+
+
+class States(Space):
+    def __init__(self, program: Program, codes: Index | None = None) -> None:
+        super().__init__(program.domains, codes)
+        self.program = program
+
+    def frame(self, numbers: Index) -> Frame:
+        return self.coded_frame(self.codes_of(numbers), numbers)
+
+    def coded_frame(self, codes: Index, numbers: Index | None = None) -> Frame:
+        def tell_state(_: Frame, row: int) -> str:
+            return f"state '{self.names_of(codes[row : row + 1])[0]}'"
+
+        values = self.decode(codes) | {STATE: np.arange(len(codes)) if numbers is None else numbers}
+        return Frame(len(codes), values, self.program.lets, tell_state)
+
+    def frames(self, task: str) -> Iterator[Frame]:
+        for first in range(0, len(self), PIECE):
+            tell(Working(task, first, len(self)))
+            yield self.frame(np.arange(first, min(first + PIECE, len(self))))
+
+    def evaluate(self, function: Callable[[Frame], Value], dtype: Any) -> Value:
+        values = np.empty(len(self), dtype)
+        for frame in self.frames("Reading the states"):
+            values[frame[STATE][0] : frame[STATE][-1] + 1] = function(frame)
+        return values
+
+    def arrival_codes(self, end: Frame) -> Index:
+        codes, missed = self.encode(end)
+        if missed.any():
+            raise self._outside(end, missed)
+        return np.broadcast_to(codes, end.size)
+
+    def arrive(self, end: Frame) -> Index:
+        """The state that each row has ended its period in."""
+        codes = self.arrival_codes(end)
+        numbers = self.numbers_of(codes)
+        if self.codes is not None and numbers.min() < 0:
+            raise self.excluded(end, codes, int(np.argmin(numbers)))
+        return numbers
+
+    def excluded(self, end: Frame, codes: Index, row: int) -> InputError:
+        [name], where = self.names_of(codes[row : row + 1]), self.program.where
+        assert where is not None
+        moves = filter(None, (last_assignment(variable, end, row) for variable in self.domains))
+        message = f"the next state '{name}' fails 'where': {quoted(where.text)}"
+        hint = "Limit the action with 'when', or loosen the condition."
+        return RowError(message, next(moves, where).locate, hint, end, row)
+
+    def _outside(self, end: Frame, missed: Value) -> InputError:
+        row = int(np.argmax(missed * end.column("#weight")))
+        row = row if np.broadcast_to(missed, end.size)[row] else int(np.argmax(missed))
+        name = next(n for n, domain in self.domains.items() if domain.locate(end.column(n)[row])[1].any())
+        variable, values = self.program.variables[name], end.column(name)
+        term = last_assignment(name, end, row) or variable.term
+        domain, value = variable.domain, values[row].item()
+        text = self.program.scope.words[value] if variable.term.is_word else number_text(value)
+        if domain.words is not None:
+            hint = f"Add {text} to the domain, or give {name} one of its values."
+        elif domain.lowest <= value <= domain.highest:
+            hint = self._between(name, term.text)
+        else:
+            lowest, highest = variable.bounds or (number_text(domain.lowest), number_text(domain.highest))
+            hint = f"Keep it inside with 'clip({term.text}, {lowest}, {highest})', or limit the action with 'when'."
+            if isinstance(domain, Range) and np.isfinite(values).all():
+                wide = (
+                    int(np.floor(min(values.min(), domain.lowest))),
+                    int(np.ceil(max(values.max(), domain.highest))),
+                )
+                hint += f" Or widen the domain: {wide[0]}..{wide[1]} holds the values met so far."
+        return RowError(f"{name} becomes {text}, outside its domain {domain}", term.locate, hint, end, row)
+
+    def _between(self, name: str, text: str) -> str:
+        if isinstance(self.domains[name], Range):
+            return f"It must be a whole number, as 'round({text})' or 'floor({text})' is."
+        return "It lies between two points. Round it to one, or choose the next point itself with 'choose'."

@@ -1,0 +1,240 @@
+"""Running one step over all the rows of a frame at once. Each draw and each outcome multiplies the rows."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.expressions.arithmetic import CLOSE, Value, numeric
+from mdp_cli.expressions.frames import Frame, RowError, Term
+from mdp_cli.expressions.lists import take
+from mdp_cli.expressions.syntax import Locate, quoted
+from mdp_cli.formats.distributions import printed_rounding
+from mdp_cli.formats.text import as_printed
+from mdp_cli.outcomes import TooManyOutcomes
+from mdp_cli.rules import program as ops
+from mdp_cli.rules.domains import number_text
+from mdp_cli.rules.draws import TAIL, UNDERFLOW, Table, tables
+from mdp_cli.rules.merging import distinct
+from mdp_cli.rules.program import Program, Step
+from mdp_cli.types import Floats, Index
+
+# Columns that the compiler adds to frames. No name in a file can look like them.
+ORIGIN = "#origin"  # the row that the step began in
+WEIGHT = "#weight"  # the probability of this way through the step, or its rate
+AMOUNT = "#amount"
+SIZE = "#size"  # the amounts without their signs, which tells a sum of 0 from rounding
+
+SURE = np.float64(1)
+SUM_TOLERANCE = 1e-6
+
+
+class Moved(Frame):
+    """The rows of the parent after a `next`."""
+
+    def __init__(self, parent: Frame, assignments: Mapping[str, Term], lets: Mapping[str, Term]) -> None:
+        values = {name: numeric(term(parent)) for name, term in assignments.items()}
+        super().__init__(parent.size, values, lets, parent=parent)
+        self.assignments = assignments
+
+
+class Walk:
+    """Follows every way through a step, and adds what each pays to the totals of its first row."""
+
+    carried: tuple[str, ...] = ()  # columns that go from step to step along with the state
+
+    def __init__(self, program: Program, notes: dict[Any, str] | None = None) -> None:
+        self.program, self.notes = program, notes
+        self.totals: dict[str, Floats] = {}
+        self.work = 0  # the rows and entries made so far
+        self._origins: Index = np.arange(0)
+        self.tail = UNDERFLOW if program.settings.has_target else TAIL
+
+    def begin(self, frame: Frame) -> Frame:
+        self.totals, self._origins = {}, np.arange(frame.size)
+        return frame.derive(values={ORIGIN: self._origins, WEIGHT: SURE})
+
+    def check_size(self, entries: int) -> None:
+        """Told how many entries are held at once."""
+
+    def run(self, step: Step, frame: Frame) -> Iterator[Frame]:
+        """The ends of the step, in frames of bounded size."""
+        for at, operation in enumerate(step):
+            if not frame.size:
+                return
+            match operation:
+                case ops.Let():
+                    frame = frame.derive(lets=operation.terms)
+                case ops.When():
+                    if not (holds := operation.condition.holds(frame)).all():
+                        yield frame.where(~holds)
+                        frame = frame.where(holds)
+                case ops.Pay():
+                    frame = self.pay(operation.amount(frame) * float(self.program.sign(operation)), frame)
+                case ops.Observe():
+                    self.observe(operation.names, frame)
+                case ops.Move():
+                    frame = Moved(frame, operation.assignments, self.program.lets)
+                case ops.Draw():
+                    for drawn in self.draw(operation, frame):
+                        yield from self.run(step[at + 1 :], drawn)
+                    return
+                case ops.Branch():
+                    for rest, taken in self.branch(operation, frame):
+                        yield from self.run(rest, taken)
+                    return
+        if frame.size:
+            yield frame
+
+    def pay(self, amounts: Value, frame: Frame) -> Frame:
+        """A forbidden way ends here, so that what would follow it raises no error."""
+        self.credit(AMOUNT, amounts, frame)
+        if self.program.settings.criterion in ("total", "average"):
+            self.credit(SIZE, abs(amounts), frame)
+        return frame.where(amounts != (np.inf if self.program.settings.costs else -np.inf))
+
+    def observe(self, names: Sequence[str], frame: Frame) -> None:
+        """Only a walk for means looks at the values of `let`."""
+
+    def credit(self, name: str, values: Value, frame: Frame) -> None:
+        origins, weights = frame[ORIGIN], frame[WEIGHT]
+        if weights is not SURE:  # a weight that has underflowed must still forbid
+            values = values * (np.maximum(weights, UNDERFLOW) if self.tail == UNDERFLOW else weights)
+        if name not in self.totals:
+            self.totals[name] = np.zeros(len(self._origins))
+        if origins is self._origins:
+            self.totals[name] += values
+        else:
+            np.add.at(self.totals[name], origins, values)
+
+    def draw(self, draw: ops.Draw, frame: Frame) -> Iterator[Frame]:
+        for table in tables(draw, frame, self.tail):
+            yield self.drawn(draw, table.frame, *self.spread(draw, table))
+
+    def spread(self, draw: ops.Draw, table: Table) -> tuple[Index, Value, Floats]:
+        """The row, value and probability of everything that can be drawn."""
+        rows, values, chances = table.spread()
+        if draw.law in ("mapping", "categorical"):
+            chances = _not_negative(
+                chances, f"a probability of '{draw.name}'", draw.locate, table.frame, rows
+            )
+            sums = np.bincount(rows, chances, table.frame.size)
+            if abs(sums - 1).max() > 2**-51:
+                marks = np.bincount(rows, chances * chances, table.frame.size)
+                subject = f"the probabilities of '{draw.name}'"
+                self._check_sums(sums, marks, lambda row: chances[rows == row], subject, draw, table.frame)
+                chances = chances / sums[rows]
+        if not chances.all():
+            possible = np.flatnonzero(chances)
+            return rows[possible], values[possible], chances[possible]
+        return rows, values, chances
+
+    def drawn(self, draw: ops.Draw, frame: Frame, rows: Index, values: Value, chances: Floats) -> Frame:
+        def tell(_: Frame, row: int) -> str:
+            value = values[row].item()
+            text = self.program.scope.words[value] if draw.is_word else number_text(value)
+            return f"draw {draw.name}={text} (probability {chances[row]:.3g})"
+
+        return frame.derive(
+            rows, {draw.name: values, WEIGHT: _times(frame[WEIGHT], rows, chances)}, tell=tell
+        )
+
+    def branch(self, branch: ops.Branch, frame: Frame) -> Iterator[tuple[Step, Frame]]:
+        for outcome, rest, chances in self.ways(branch, frame):
+            yield rest, self.taken(outcome, branch, frame, chances, chances > 0)
+
+    def taken(
+        self, outcome: ops.Outcome, branch: ops.Branch, frame: Frame, chances: Value, is_taken: Value
+    ) -> Frame:
+        rows = None if is_taken.all() else np.flatnonzero(np.broadcast_to(is_taken, frame.size))
+        own = chances if rows is None else take(chances, rows)
+
+        def tell(_: Frame, row: int) -> str:
+            kind = "rate" if branch.has_rates else "probability"
+            return f"{outcome.title} ({kind} {take(own, np.int64(row)):.3g})"
+
+        return frame.derive(rows, {WEIGHT: _times(frame[WEIGHT], rows, own)}, outcome.lets, tell)
+
+    def ways(self, branch: ops.Branch, frame: Frame) -> list[tuple[ops.Outcome, Step, Value]]:
+        """Each outcome, what it does, and its probability or rate in every row."""
+        frames = [frame.derive(lets=outcome.lets) for outcome in branch.outcomes]
+        pairs = list(zip(branch.outcomes, frames, strict=True))
+        holds = [o.condition.holds(own) if o.condition else np.True_ for o, own in pairs]
+        ways = [(o, o.rest, _chances(o, own, held)) for (o, own), held in zip(pairs, holds, strict=True)]
+        if branch.has_rates:
+            return ways
+        sums = sum(chances for _, _, chances in ways)
+        if (is_short := abs(sums - 1) > SUM_TOLERANCE).any():
+            # An outcome that is skipped keeps its probability, and changes nothing.
+            for (outcome, own), held in zip(pairs, holds, strict=True):
+                if (is_skipped := is_short & ~held).any():
+                    ways.append((outcome, (), _chances(outcome, own, is_skipped)))
+                    sums = sums + ways[-1][2]
+        if abs(sums - 1).max() <= 2**-51:
+            return ways
+        marks = sum(chances * chances for _, _, chances in ways)
+
+        def terms(row: int) -> Floats:
+            return np.array([take(chances, np.int64(row)) for _, _, chances in ways])
+
+        self._check_sums(sums, marks, terms, "the probabilities", branch, frame)
+        return [(outcome, rest, chances / sums) for outcome, rest, chances in ways]
+
+    def _check_sums(
+        self,
+        sums: Value,
+        marks: Value,
+        terms: Callable[[int], Floats],
+        subject: str,
+        source: ops.Draw | ops.Branch,
+        frame: Frame,
+    ) -> None:
+        """Lets a sum miss 1 only by the rounding of printed numbers. Rows with equal `marks` are alike."""
+        doubtful = np.flatnonzero(~(abs(sums - 1) <= SUM_TOLERANCE))
+        typed = source.typed if isinstance(source, ops.Draw) else [o.chance.text for o in source.outcomes]
+        backward = doubtful[::-1]  # so that the example of each kind is its first row
+        examples, _ = distinct([take(sums, backward), take(marks, backward)], len(backward))
+        for row in np.sort(backward[examples]).tolist():
+            total, texts = float(take(sums, np.int64(row))), dict(enumerate(typed))
+            printed = (as_printed(texts.get(at), p) for at, p in enumerate(terms(row).tolist()) if p)
+            text = f"{subject} sum to {total:.10g}"
+            if abs(total - 1) > printed_rounding(printed):
+                hint = f"Add the missing {1 - total:.6g}." if total < 1 else f"Take {total - 1:.6g} away."
+                raise RowError(f"{text}, not 1", source.locate, hint, frame, row)
+            if self.notes is not None and source not in self.notes:
+                self.notes[source] = f"{frame.story(row)}: {text}, and were rescaled."
+
+
+class BoundedWalk(Walk):
+    def __init__(self, program: Program, limit: float) -> None:
+        super().__init__(program)
+        self.limit = limit
+
+    def check_size(self, entries: int) -> None:
+        if entries > self.limit:
+            raise TooManyOutcomes
+
+
+def _times(weights: Value, rows: Index | None, chances: Value) -> Value:
+    return chances if weights is SURE else (weights if rows is None else take(weights, rows)) * chances
+
+
+def _chances(outcome: ops.Outcome, frame: Frame, is_wanted: Value) -> Value:
+    """0 in the other rows, where the expression cannot fail."""
+    term = outcome.chance
+    values = term.where(is_wanted, frame).astype(float)
+    if not is_wanted.all():
+        values = np.where(is_wanted, values, 0.0)
+    return _not_negative(values, f"the chance {quoted(term.text)}", term.locate, frame, None)
+
+
+def _not_negative(chances: Value, subject: str, locate: Locate, frame: Frame, rows: Index | None) -> Value:
+    """What rounding leaves of 1 - 0.7 - 0.3 counts as 0."""
+    if not chances.size or (chances.min() >= 0 and chances.max() < np.inf):
+        return chances
+    if (is_wrong := ~((chances >= -CLOSE) & (chances < np.inf))).any():
+        at = int(np.argmax(is_wrong))
+        message = f"{subject} is {take(chances, np.int64(at)):.6g}"
+        hint = "A probability or a rate is a finite number, 0 or more."
+        raise RowError(message, locate, hint, frame, at if rows is None else int(rows[at]))
+    return np.maximum(chances, 0)
