@@ -53,17 +53,16 @@ def resolve(source: str | None, policy_source: str | None, options: Options) -> 
 
 
 def _overridden(stored: Options, given: Options) -> Options:
+    kept = stored.given()
     for key in ("discount", "discount_rate", "horizon", "target"):
-        value = getattr(stored, key)
-        is_kept = value is None or getattr(given, key) is not None
-        if not is_kept and given.criterion and not applies(key, value, given.criterion):
+        is_inherited = key in kept and getattr(given, key) is None
+        if is_inherited and given.criterion and not applies(key, kept[key], given.criterion):
             note(f"The result's {key} does not apply under --criterion {given.criterion}, and is dropped.")
-            stored = replace(stored, **dict.fromkeys([key]))
-    both: dict[str, Any] = {
-        "parameters": {**stored.parameters, **given.parameters},
-        "terminal": (*stored.terminal, *given.terminal),
-    }
-    return replace(stored, **given.given() | both)
+            del kept[key]
+    kept |= given.given()
+    kept["parameters"] = {**stored.parameters, **given.parameters}
+    kept["terminal"] = (*stored.terminal, *given.terminal)
+    return Options(**kept)
 
 
 def read_model(source: str | Path, options: Options) -> "Model":

@@ -22,15 +22,12 @@ def stage_lines(view: View) -> Iterator[str]:
     result, screen, horizon = view.result, view.screen, view.model.settings.horizon
     assert horizon
     is_cheap = view.everything or horizon * len(view.states) <= _MOST_STAGE_CELLS
-    stages = result.stages(view.asked) if is_cheap and result.given is None else None
+    is_narrowed = view.asked is not None and (is_cheap or result.given is not None)
+    stages = result.stages(view.asked) if is_narrowed and result.given is None else None
     changes = _changes(view, stages)
     starts = np.union1d([0], np.flatnonzero(changes))
     intro = f"That is stage 0, the first of {horizon:,} decisions."
-    scope = (
-        "The policy"
-        if view.asked is None or (stages is None and result.given is None)
-        else "For these states it"
-    )
+    scope = "For these states the policy" if is_narrowed else "The policy"
     if len(starts) == 1:
         yield from screen.wrap(f"{intro} {scope} is the same at every stage.")
         return
@@ -57,14 +54,16 @@ def _changes(view: View, stages: Stages | None) -> Index:
         rules = (rule.matrix(view.model.process.choice_count)[view.states] for rule in result.given)
         return np.array([0, *(np.count_nonzero(np.diff((a != b).indptr)) for a, b in pairwise(rules))])
     if stages is not None and stages.choices is not None:
-        return np.r_[0, np.count_nonzero(stages.choices[1:] != stages.choices[:-1], axis=1)]  # type: ignore[no-any-return]
+        return np.append(0, np.count_nonzero(stages.choices[1:] != stages.choices[:-1], axis=1))
     return np.zeros(1, int) if result.changes is None else result.changes
 
 
 def _rules_at(view: View, stages: Stages | None, numbers: Index) -> list[Policy]:
     """Rules that hold for the states in view."""
-    if stages is None or stages.choices is None:
+    if view.result.given is not None:
         return [view.result.rule_at(stage) for stage in numbers.tolist()]
+    stages = stages or view.result.stages(view.asked)
+    assert stages is not None and stages.choices is not None
     rules = [Policy(view.result.rule.choices.copy()) for _ in numbers]
     for rule, choices in zip(rules, stages.choices[numbers], strict=True):
         rule.choices[view.states] = choices
