@@ -1,5 +1,6 @@
 """The command line. Each command is a thin module that imports numeric libraries only when it runs."""
 
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -13,9 +14,18 @@ from mdp_cli.errors import InputError, did_you_mean
 from mdp_cli.files import protecting_inputs
 
 COMMANDS = "solve evaluate explain simulate analyze sweep check convert example schema".split()  # noqa: SIM905
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        """Runs as the whole process. A small run would spend a tenth of its time collecting no garbage."""
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        try:
+            return self.main(*arguments, **keywords)
+        finally:
+            gc.freeze()  # spares the collections at exit
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return COMMANDS
 

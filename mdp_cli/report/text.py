@@ -1,6 +1,7 @@
 """Lines for a terminal or a text file. There is no markup, and escapes in names are spelled out."""
 
 import os
+import re
 import shutil
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ import click
 
 GAP = "  "
 _NARROWEST = 20
+_ONE_COLUMN_EACH = re.compile("[ -~•←-↙─-▒]*")  # what tables are drawn with
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Screen:
 
 def width_of(text: str) -> int:
     """How many columns of a terminal the text fills."""
-    if text.isascii():
+    if text.isascii() or _ONE_COLUMN_EACH.fullmatch(text):
         return len(text)
     from rich.cells import cell_len
 
