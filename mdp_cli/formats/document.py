@@ -4,6 +4,7 @@ import gc
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from mdp_cli.errors import InputError, Location, Problems, did_you_mean
@@ -219,6 +220,21 @@ class Node:
         """Like `fields`, for a mapping whose other keys are someone else's to check."""
         named = ((keys.find(key), self.child(key)) for key in self.value if keys.find(key))
         return {name: node for name, node in named if name and node.value is not None}
+
+
+def size_of(value: Any, limit: int, depth: int = 0) -> int:
+    """How many values it holds with every shared part written out, counted no further than past `limit`.
+
+    A long text counts as several. Raises if it is nested too deep, given that it starts at `depth`.
+    """
+    level, size = [value], 0
+    while level:
+        if (depth := depth + 1) > MAX_DEPTH + 1:
+            raise InputError(TOO_DEEP)
+        inner = [v.values() if type(v) is dict else v for v in level if isinstance(v, dict | list)]
+        size += sum(map(len, inner)) + sum(len(v) // 64 for v in level if isinstance(v, str))
+        level = list(chain.from_iterable(inner)) if size <= limit else []
+    return size
 
 
 def parse_document(text: str, name: str, is_json: bool = False) -> Node:

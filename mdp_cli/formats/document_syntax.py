@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from mdp_cli.errors import InputError, Location
-from mdp_cli.formats.document import LINE_END
+from mdp_cli.formats.document import LINE_END, TOO_DEEP
 
 _LONGEST_MENDED_LINE = 400
 _KEY_HINT = "A key ends with a colon and a space, and a comment starts with #."
@@ -27,8 +27,12 @@ def syntax_error(error: Any, text: str, name: str) -> InputError:
     opened = error.context_mark.line if error.context_mark else at
     if "\t" in lines[at][: error.problem_mark.column + 1] and re.match(r"[ -]*\t", lines[at]):
         return InputError("this line is indented with a tab", Location(name, at + 1), "Indent with spaces.")
-    if "\u00a0" in lines[at]:
-        return InputError(problem, Location(name, at + 1), "Replace its non-breaking spaces with plain ones.")
+    if "nesting depth" in error.problem:  # the parser's own limit, which it meets while looking ahead
+        return InputError(TOO_DEEP, Location(name, at + 1))
+    for line in [line for line in (at, max(at - 1, 0)) if "\u00a0" in lines[line]]:
+        return InputError(
+            problem, Location(name, line + 1), "Replace its non-breaking spaces with plain ones."
+        )
     if (key := _MAP_KEY.fullmatch(lines[at - 1])) and not re.search(r":\s|^\s*- ", lines[at]):
         return InputError(problem, Location(name, at + 1), f"If a map follows, write '{key[1]}: |' above it.")
     if mended := _with_quotes(lines[at]):

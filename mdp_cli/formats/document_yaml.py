@@ -23,6 +23,7 @@ from mdp_cli.formats.document import (
     Places,
     Route,
     collection_paused,
+    size_of,
 )
 
 MAX_ALIASED_VALUES = 5_000_000
@@ -45,6 +46,8 @@ class _Unplaced(Exception):
 
 
 def parse(text: str, name: str) -> Node:
+    if "\t" in text:
+        text = re.sub(r"(?m)^[ \t]++(?=\r?$)", "", text)
     if "\n\t" in text and not re.search(r"\n +[^\s#]", text):  # tabs alone are unambiguous
         text = re.sub(r"(?m)^\t+", lambda tabs: tabs[0].expandtabs(), text)
     places = _YamlPlaces(text, name)
@@ -124,7 +127,7 @@ class _Builder:
 
     def build(self, text: str) -> Any:
         events: Iterator[Any] = iter(_Loader(text).get_event, None)
-        if "(" in text:
+        if "(" in text and re.search(r"[\[{](?![]}])", text):
             events = _rejoined(events)
         is_bare = not (self._placing or "&" in text or "!" in text)
         scalar = event_types.ScalarEvent
@@ -177,19 +180,18 @@ class _Builder:
             raise self._error(f"no anchor '&{event.anchor}' is complete before this alias", event, hint)
         anchor = self._anchors[event.anchor]
         self.last_uses[anchor.line] = event.start_mark.line + 1
-        level = [anchor.value]
-        while level:
-            if (depth := depth + 1) > MAX_DEPTH + 1:
-                raise self._error(TOO_DEEP, event)
-            inner = [v.values() if type(v) is dict else v for v in level if isinstance(v, dict | list)]
-            self._aliased += sum(map(len, inner))
-            if self._aliased > MAX_ALIASED_VALUES:
-                message = f"aliases repeat more than {MAX_ALIASED_VALUES:,} values, which is the limit"
-                raise self._error(message, event, "Write a model of this size as rules.")
-            level = [value for values in inner for value in values]
+        try:
+            self._aliased += size_of(anchor.value, MAX_ALIASED_VALUES - self._aliased, depth)
+        except InputError:
+            raise self._error(TOO_DEEP, event) from None
+        if self._aliased > MAX_ALIASED_VALUES:
+            message = f"aliases repeat more than {MAX_ALIASED_VALUES:,} values, which is the limit"
+            raise self._error(message, event, "Write a model of this size as rules.")
         return anchor.value
 
     def _mapping(self, items: list[Any], start: Any) -> dict[str, Any]:
+        if len(items) % 2:
+            raise self._error("a key and its value are both inside ( )", start, "Put the text in quotes.")
         pairs = iter(items)
         try:
             mapping = dict(zip(pairs, pairs))  # noqa: B905

@@ -41,10 +41,14 @@ def read_map(node: Node, symbols: Container[str], width: int | None = None) -> M
     for comment, location in node.comments:
         if all(word in symbols or all(map(symbols.__contains__, word)) for word in comment.split()):
             raise InputError(f"YAML takes '{comment}' for a comment", location, as_block)
-    if not node.is_list and len(text := node.text()) - text.count(" ") - text.count("\n") > MAX_CELLS:
+    parts = [names_in(row) for row in node.elements()] if node.is_list else [[node.text()]]
+    if sum(len(text) - text.count(" ") - text.count("\n") for part in parts for text in part) > MAX_CELLS:
         raise node.error(f"the map has more than {MAX_CELLS:,} symbols, which is the limit")
     if node.is_list:
-        rows = [names_in(row) if row.is_list else row.text().split() for row in node.elements()]
+        rows = [
+            part if row.is_list else row.text().split()
+            for part, row in zip(parts, node.elements(), strict=True)
+        ]
     else:
         rows = [line.split() for line in node.text().splitlines()]
     lines = [line for line, row in enumerate(rows) if row]

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from mdp_cli.errors import InputError, Location, Problems, did_you_mean
-from mdp_cli.formats.document import DECIMAL_COMMA, MAX_DEPTH, TOO_DEEP, Keys, Node
+from mdp_cli.formats.document import DECIMAL_COMMA, MAX_DEPTH, TOO_DEEP, Keys, Node, size_of
 from mdp_cli.formats.text import plain_number
 
 FILE_KEYS = Keys("file")
 SETTINGS = ("discount", "discount_rate", "horizon")
+MAX_COMPUTED_ITEMS = 10_000_000
 _LONGEST_CHAIN = 16
 _TRUTH = {"true": 1, "false": 0}
 
@@ -28,6 +29,7 @@ class Constants(Mapping[str, Any]):
         self._values: dict[str, Any] = {}
         self._faults: dict[str, InputError] = {}
         self._pending: list[str] = []
+        self._computed_items = 0
 
     def __getitem__(self, name: str) -> Any:
         self.used.add(name)
@@ -133,7 +135,13 @@ class Constants(Mapping[str, Any]):
         if re.fullmatch(r"[-+]?\d{1,18}", text):
             return int(text)
         with node.locating():
-            return self.evaluate(text)
+            value = self.evaluate(text)
+            self._computed_items += size_of(value, MAX_COMPUTED_ITEMS - self._computed_items, len(node.path))
+            if self._computed_items > MAX_COMPUTED_ITEMS:
+                raise InputError(
+                    f"computed lists hold more than {MAX_COMPUTED_ITEMS:,} items, which is the limit"
+                )
+        return value
 
     def _is_word(self, value: Any) -> bool:
         if not isinstance(value, str) or not value.isidentifier():

@@ -1,37 +1,31 @@
 """Policy files, and the results of earlier runs."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from mdp_cli.errors import InputError, Location, Problems
+from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName, display_name, extension, read_text
 from mdp_cli.formats.document import Keys, Node, close_match, collection_paused, parse_document
-from mdp_cli.formats.header_parameters import SETTINGS, Constants
+from mdp_cli.formats.header_parameters import Constants
 from mdp_cli.formats.loading import require_file
 from mdp_cli.formats.policies_arrows import read_arrows
 from mdp_cli.formats.policies_binding import Decisions, bind
+from mdp_cli.formats.policies_results import emptied, starting_values, stored_options
 from mdp_cli.formats.policies_rows import ROW_KEYS, Rows, listed_rows, read_csv, read_json_lines
-from mdp_cli.formats.table_columns import Columns
 from mdp_cli.formats.text import plain_number
 from mdp_cli.model import Model
 from mdp_cli.policy import AnyPolicy, Policy
-from mdp_cli.progress import Notice, tell
 from mdp_cli.settings import Options
 from mdp_cli.types import Floats
 
 UNIFORM = "uniform"
 POLICY_KEYS = Keys(
     "name", "description", "model", "policy", "default", "parameters", "stages", "options", "values"
-)
-OPTION_KEYS = Keys(
-    *SETTINGS, "criterion", "target", "terminal", "objective", "parameters", "reward", "input_format"
 )
 _SETTING_KEYS = Keys("discount gamma", "horizon", "criterion", "time")
 _RESULT_KEYS = {"criterion", "values"}
@@ -66,16 +60,7 @@ class PolicyFile:
 
     @property
     def options(self) -> Options:
-        stored = self.fields["options"].fields(OPTION_KEYS) if "options" in self.fields else {}
-        number = Constants(self.folder).number
-        readers: dict[str, Callable[[Node], Any]] = {
-            "discount": number,
-            "discount_rate": number,
-            "horizon": lambda node: int(value) if (value := number(node)).is_integer() else value,
-            "terminal": lambda node: tuple(element.text() for element in node.listed()),
-            "parameters": lambda node: {name: _as_given(child) for name, child in node.items()},
-        }
-        return Options(**{key: readers.get(key, Node.text)(node) for key, node in stored.items()})
+        return stored_options(self.fields["options"], self.folder) if "options" in self.fields else Options()
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -86,7 +71,7 @@ class PolicyFile:
         if self.fields and _is_only_decisions(self.whole, model):
             return PolicyFile(self.whole, self.whole).bind(model)
         with collection_paused():
-            rules = [self._rule(stage, model, parameters or {}) for stage in self._stages()]
+            rules = [self._rule(stage, model, parameters or {}) for stage in self._stages(model)]
         horizon = model.settings.horizon
         if len(rules) > 1 and len(rules) != horizon:
             has = "no horizon" if horizon is None else f"the horizon {horizon}"
@@ -98,12 +83,12 @@ class PolicyFile:
         values = self._values(model)
         # Gains say little about where to start, so the average criterion takes the policy if there is one.
         if values is None or (model.settings.criterion == "average" and "policy" in self.fields):
-            return self._rule(self._stages()[0], model, {})
-        return _starting_values(values, model)
+            return self._rule(self._stages(model)[0], model, {})
+        return starting_values(values, model)
 
-    def _stages(self) -> list[Node | Decisions | None]:
+    def _stages(self, model: Model) -> list[Node | Decisions | None]:
         if isinstance(self.body, Rows):
-            if (stages := self.body.stages("action")) is None:
+            if (stages := self.body.stages("action", model.actions)) is None:
                 raise self.whole.error("no column is headed 'action'")
             return list(stages)
         if "stages" in self.fields and (listed := self.fields["stages"].elements()):
@@ -141,7 +126,7 @@ class PolicyFile:
 
     def _values(self, model: Model) -> Decisions | None:
         if isinstance(self.body, Rows):
-            stages = self.body.stages("value")
+            stages = self.body.stages("value", model.actions)
             return stages[0] if stages else None
         if "values" in self.fields:
             return _keyed(self.fields["values"])
@@ -161,10 +146,10 @@ def load_policy(source: FileName, model: Model) -> AnyPolicy:
 def load_initial(source: FileName, model: Model) -> Floats | Policy:
     """Where a solver is to start: the file's values if it has any, or else its policy."""
     with collection_paused():
-        return read_policy_file(source).initial(model)
+        return read_policy_file(source, with_values=True).initial(model)
 
 
-def read_policy_file(source: FileName) -> PolicyFile:
+def read_policy_file(source: FileName, with_values: bool = False) -> PolicyFile:
     if str(source) == UNIFORM:
         uniform = Node.at(UNIFORM, Location("--policy"))
         return PolicyFile(uniform, uniform)
@@ -178,6 +163,7 @@ def read_policy_file(source: FileName) -> PolicyFile:
         elif kind in (".csv", ".tsv") or (is_unnamed and _CSV_HEADER.search(text[:1024])):
             rows = read_csv(source)
         else:
+            text = emptied(text, ["q", "bias", "loss"] + ([] if with_values else ["values"]))
             return _from_document(parse_document(text, name, kind == ".json"), Path(source).parent)
     return PolicyFile(rows, rows.whole)
 
@@ -187,7 +173,7 @@ def _from_document(root: Node, folder: Path) -> PolicyFile:
         raise root.error("it is empty", "A policy is 'state: action' lines.")
     if not root.is_mapping:
         return PolicyFile(_body(root), root)
-    if root.value.keys() >= _RESULT_KEYS and isinstance(root.value["values"], dict):
+    if root.value.keys() >= _RESULT_KEYS and not root.child("values").is_scalar:
         # A result. Its parameters are the model's, and a later version may have added keys.
         fields = {key: node for key, node in root.known_fields(POLICY_KEYS).items() if key != "parameters"}
     elif _has_policy_keys(root):
@@ -247,36 +233,3 @@ def _keyed(node: Node) -> Decisions:
         raise node.expected("a mapping by state")
     states = list(node.value)
     return Decisions(states, list(node.value.values()), lambda at: node.child(states[at]), node)
-
-
-def _as_given(node: Node) -> Any:
-    """A stored --set value, with its numbers as numbers again."""
-    if node.is_list:
-        return [_as_given(element) for element in node.elements()]
-    if node.is_mapping:
-        return {key: child.text() for key, child in node.items()}
-    if re.fullmatch(r"-?\d{1,18}", text := node.text()):
-        return int(text)
-    return float(text) if re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", text) else text
-
-
-def _starting_values(given: Decisions, model: Model) -> Floats:
-    """They may come from a model of another size, so states that are not shared are no fault."""
-    problems = Problems()
-    columns = Columns(len(given.actions), Keys(), given.node, problems)
-    columns.add("value", given.actions)
-    numbers = columns.numbers("value", Constants(Path()))
-    problems.raise_any()
-    states = model.states.find_all(list(map(str, given.states)))
-    if numbers is None or not (is_shared := (states >= 0) & ~np.isnan(numbers)).any():
-        raise given.whole.error("it has no value for any state of the model", model.states.suggest(""))
-    if len(unknown := np.flatnonzero(states < 0)):
-        first = given.states[int(unknown[0])]
-        tell(
-            Notice(
-                f"The model lacks {len(unknown):,} of the states with a starting value, such as '{first}'."
-            )
-        )
-    values = np.zeros(len(model.states))
-    values[states[is_shared]] = numbers[is_shared]
-    return values

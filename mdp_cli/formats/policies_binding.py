@@ -95,7 +95,8 @@ def _choices(
     is_known = (states >= 0) & ~model.terminal[states]
     numbers = model.actions.find_all(action.texts)
     is_blank = np.array([text in _NO_DECISION for text in action.texts], bool) & (numbers < 0)
-    kept = is_known[decision] & ~np.append(is_blank, True)[action.codes]
+    is_alone = np.bincount(decision)[decision] == 1
+    kept = is_known[decision] & ~(np.append(is_blank, True)[action.codes] & is_alone)
     decision, codes, weight = decision[kept], action.codes[kept], weight[kept]
 
     state = states[decision]

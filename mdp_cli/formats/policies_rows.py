@@ -16,6 +16,7 @@ from mdp_cli.formats.document import Keys, Node, parse_document
 from mdp_cli.formats.policies_binding import Decisions
 from mdp_cli.formats.sheet import fold, read_sheet
 from mdp_cli.formats.table_columns import distinct
+from mdp_cli.names import Names
 from mdp_cli.types import Index
 
 ROW_KEYS = Keys(
@@ -28,8 +29,9 @@ class Rows:
     column: Callable[[str], list[Any] | None]  # by a name in ROW_KEYS
     locate: Callable[[int], Location]
     whole: Node
+    is_text: bool = False
 
-    def stages(self, name: str) -> list[Decisions] | None:
+    def stages(self, name: str, actions: Names) -> list[Decisions] | None:
         """The states with their entry in this column, for each stage. The rows of a trace are left out."""
         states, entries = self.column("state"), self.column(name)
         if states is None:
@@ -38,6 +40,8 @@ class Rows:
             )
         if entries is None:
             return None
+        if self.is_text and name == "action":
+            entries = _with_mixtures(entries, actions)
         rows = np.arange(len(states))
         if iterations := self.column("iteration"):
             rows = np.flatnonzero([not iteration for iteration in iterations])
@@ -114,20 +118,16 @@ def read_csv(source: FileName) -> Rows:
     positions = {name: header.index(heading) for name, heading in _roles(header, whole).items()}
 
     def column(name: str) -> list[Any] | None:
-        if name not in positions:
-            return None
-        if name != "action":
-            return sheet.columns[positions[name]].texts()
-        codes, texts = sheet.columns[positions[name]].distinct()
-        return list(map([_decision(text) for text in texts].__getitem__, codes.tolist()))
+        return sheet.columns[positions[name]].texts() if name in positions else None
 
-    return Rows(column, sheet.locate, whole)
+    return Rows(column, sheet.locate, whole, is_text=True)
 
 
 def _roles(headings: list[str], whole: Node) -> dict[str, str]:
     """The heading of each column that matters."""
     if {"state", "value", "action"} <= set(headings):  # a result, whose variables may have similar names
-        return {name: name for name in ROW_KEYS.names if name in headings}
+        chances = [heading for heading in headings if ROW_KEYS.find(heading) == "probability"]
+        headings = [name for name in ROW_KEYS.names if name in headings and name not in chances] + chances[:1]
     roles: dict[str, str] = {}
     for heading in headings:
         if name := ROW_KEYS.find(fold(heading)):
@@ -139,9 +139,11 @@ def _roles(headings: list[str], whole: Node) -> dict[str, str]:
     return roles
 
 
-def _decision(cell: str) -> Any:
+def _with_mixtures(cells: list[str], actions: Names) -> list[Any]:
     """A random choice is JSON in its cell."""
-    if cell.startswith('{"'):
-        with suppress(ValueError, RecursionError):
-            return json.loads(cell, parse_float=str, parse_int=str, parse_constant=str)
-    return cell
+    mixtures = {}
+    for cell in set(cells):
+        if cell.startswith('{"') and actions.find(cell) is None:
+            with suppress(ValueError, RecursionError):
+                mixtures[cell] = json.loads(cell, parse_float=str, parse_int=str, parse_constant=str)
+    return list(map(mixtures.get, cells, cells)) if mixtures else cells

@@ -49,11 +49,13 @@ class Columns:
 
     def add(self, name: str, values: list[Any]) -> None:
         if (earlier := self.values.get(name)) is not None:
-            for entry, value in enumerate(earlier):
-                if value is not None:
-                    if values[entry] is not None:
-                        self.problems.add(f"'{name}' is given twice", self.node(entry).location)
-                    values[entry] = value
+            merged = [old if new is None else new for old, new in zip(earlier, values, strict=True)]
+            if earlier.count(None) + values.count(None) < self.length + merged.count(None):
+                entry = next(
+                    at for at, pair in enumerate(zip(earlier, values, strict=True)) if None not in pair
+                )
+                self.problems.add(f"'{name}' is given twice", self.node(entry).location)
+            values = merged
         self.values[name] = values
 
     def add_mappings(self, rows: list[dict[str, Any]]) -> None:
@@ -119,30 +121,27 @@ def read_rows(node: Node, keys: Keys, layouts: Layouts, problems: Problems) -> C
     rows, by_length = node.value, {len(layout): layout for layout in layouts}
     columns = Columns(len(rows), keys, node.child, problems)
     kinds = set(map(type, rows))
-    if kinds == {list} and (lengths := set(map(len, rows))) <= by_length.keys():
-        layout = by_length[max(lengths)]
-        if all(layout[:length] == by_length[length] for length in lengths):
-            padded = rows if len(lengths) == 1 else (row + [None] * (len(layout) - len(row)) for row in rows)
-            cells = list(chain.from_iterable(padded))
-            for position, name in enumerate(layout):
-                columns.add(name, cells[position :: len(layout)])
-            return columns
-
-    def as_mapping(entry: int) -> dict[str, Any]:
-        row = rows[entry]
-        if isinstance(row, list) and len(row) in by_length:
-            return dict(zip(by_length[len(row)], row, strict=False))
-        if not isinstance(row, dict):
-            found = f"has {len(row)} items" if isinstance(row, list) else "is neither a list nor a mapping"
-            shapes = " or ".join(f"[{', '.join(layout)}]" for layout in layouts)
-            hint = f"Write {shapes}. A name with a comma needs quotes, and decimals a point."
-            problems.add(f"this row {found}", node.child(entry).location, hint)
-            return {}
-        return row
-
-    faults = len(problems.found)
-    mappings = rows if kinds == {dict} else list(map(as_mapping, range(len(rows))))
-    if len(problems.found) > faults:
-        problems.raise_any()
-    columns.add_mappings(mappings)
+    lists = rows if kinds == {list} else [row for row in rows if type(row) is list]
+    lengths = set(map(len, lists))
+    if not (kinds <= {list, dict} and lengths <= by_length.keys()):
+        _refuse_shapes(node, layouts, problems)
+    for length in sorted(lengths):
+        blank = [None] * length
+        fitting = (row if type(row) is list and len(row) == length else blank for row in rows)
+        cells = list(chain.from_iterable(rows if len(kinds) == len(lengths) == 1 else fitting))
+        for position, name in enumerate(by_length[length]):
+            columns.add(name, cells[position::length])
+    if dict in kinds:
+        columns.add_mappings([row if type(row) is dict else {} for row in rows] if lists else rows)
     return columns
+
+
+def _refuse_shapes(node: Node, layouts: Layouts, problems: Problems) -> None:
+    shapes = " or ".join(f"[{', '.join(layout)}]" for layout in layouts)
+    hint = f"Write {shapes}. A name with a comma needs quotes, and decimals a point."
+    lengths = set(map(len, layouts))
+    for entry, row in enumerate(node.value):
+        if not (type(row) is dict or (type(row) is list and len(row) in lengths)):
+            found = f"has {len(row)} items" if isinstance(row, list) else "is neither a list nor a mapping"
+            problems.add(f"this row {found}", node.child(entry).location, hint)
+    problems.raise_any()

@@ -35,6 +35,8 @@ class Listed(NamedTuple):
 def read_listed(node: Node, keys: Keys | None, problems: Problems) -> Listed:
     if not node.is_list:
         raise node.expected("a list of names")
+    if not node.value:
+        raise node.error(f"the list of {node.key} is empty", "Fill it in, or leave it out.")
     names, details = list(node.value), {}
     for position in [at for at, name in enumerate(names) if type(name) is not str]:
         element = node.child(position)
@@ -86,13 +88,13 @@ def _check_look_alikes(entries: Entries, problems: Problems) -> None:
     names = entries.state.texts
     shapes = [unicodedata.normalize("NFC", name.strip()) for name in names]
     first: dict[str, int] = {}
-    for code, shape in enumerate(shapes) if shapes != names else ():
-        if (earlier := first.setdefault(shape, code)) != code and (entries.state.codes == code).any():
-            message = (
-                f"the states {names[earlier]!a} and {names[code]!a} look alike, but are typed differently"
-            )
+    alike = [] if shapes == names else [(first.setdefault(shape, at), at) for at, shape in enumerate(shapes)]
+    for one, other in [pair for pair in alike if pair[0] != pair[1]][:MOST_PROBLEMS]:
+        own, others = (np.flatnonzero(entries.state.codes == code) for code in (one, other))
+        if len(others) and not np.isin(entries.action.codes[others], entries.action.codes[own]).any():
+            message = f"the states {names[one]!a} and {names[other]!a} look alike, but are typed differently"
             hint = "Type them the same. If they are two states, list every state under 'states'."
-            problems.add(message, entries.locate(int(np.argmax(entries.state.codes == code))), hint)
+            problems.add(message, entries.locate(int(others[0])), hint)
 
 
 def numbered(

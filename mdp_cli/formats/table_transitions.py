@@ -214,6 +214,7 @@ class _Nested:
         state, node = self._states[self._owners[choice]], self._choice_node(choice)
         if outcomes or not self._header.continuous:
             hint = "Write a next state, {state: probability, ...}, or a list of {to: state, p: probability}."
+            hint += " A name that starts with [ goes in quotes." if outcomes else ""
             fault = "has outcomes that are not mappings" if outcomes else "has no outcome"
             self._problems.add(f"state '{state}', action '{node.key}' {fault}", node.location, hint)
         return {state: "0"}
