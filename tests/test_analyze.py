@@ -66,7 +66,7 @@ def test_time_and_jumps_in_continuous_time():
     model = load("repair")
     found = mdp_cli.analyze(model, np.zeros(4, int))  # never mend: three stages of wear
     assert (found.expected_time, found.expected_steps) == approx((3 / 0.7, 3))
-    assert found.totals["reward"] == approx((4 + 2 + 0) / 0.7)
+    assert found.totals["reward"] == approx((4 + 2 + 0) / 0.7 - 2)  # the terminal state pays once
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -122,9 +122,8 @@ class Player:
         owners = model.owners_of(decisions.choices)[option]
         moving = np.bincount(owners, (listed.next != owners) | (listed.reward != 0), count) > 0
         pace = np.empty(0)
-        if (
-            model.settings.continuous
-        ):  # a random policy mixes the rates, so the faster action fires more often
+        if model.settings.continuous:
+            # A random policy mixes the rates, so the faster action fires more often.
             state = runs_of(decisions.offsets)
             weights = np.where(model.terminal[state], 0, weights)
             rates = weights * np.bincount(option, listed.weight, len(decisions.choices))[decisions.options]
@@ -250,11 +249,8 @@ def _play(
                 total += weight * (running[state] + rewards[outcome])
             time += wait
             if step < len(path_states):
-                path_states[step], path_choices[step], path_next[step] = (
-                    state,
-                    choices[option],
-                    following[outcome],
-                )
+                path_states[step], path_next[step] = state, following[outcome]
+                path_choices[step] = choices[option]
                 path_rewards[step] = running[state] * wait + rewards[outcome]
                 path_times[step], path_sums[step] = time, total
             state, step, weight = np.int64(following[outcome]), step + 1, weight * decay

@@ -15,7 +15,7 @@ from mdp_cli.engine.process import ROUNDOFF, unsigned
 from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats, Index
 
-_AIM, _ENOUGH = 1e-9, 2e-7  # relative errors: where more digits come cheaply, and where they do not
+_AIM, _ENOUGH = 1e-9, 3e-7  # relative errors: where more digits come cheaply, and where they do not
 _REFINEMENTS = 8
 _MOST_ELIMINATED = 1000
 _ANCHOR_SWEEPS = 3
@@ -121,9 +121,9 @@ def _solved(within: Any, exits: Floats, leaving: Any, arriving: Floats) -> Visit
     """Solves xA = b. What a residual adds to the counts is itself times the expected stay from its state."""
     onward, balance, wide = _system(within, exits), _balance(within, leaving), within.astype(_WIDE)
     rounding = (np.diff(within.indptr).max() + np.diff(balance.entries[0]) + 6) * np.finfo(_WIDE).eps
-    is_direct = factors_within(onward, SMALL_FACTORS)
 
-    stay, spent, solver = np.zeros(len(exits)), np.zeros(len(exits)), Solver(is_direct)
+    solver = Solver(direct=factors_within(onward, SMALL_FACTORS))
+    stay, spent = np.zeros(len(exits)), np.zeros(len(exits))
     for _ in range(_REFINEMENTS):
         stay = abs(stay + solver.solve(onward, 1 - spent, 0.01))
         spent = (leaving * stay - wide @ stay.astype(_WIDE)).astype(float)
@@ -131,14 +131,15 @@ def _solved(within: Any, exits: Floats, leaving: Any, arriving: Floats) -> Visit
         least = float(
             np.min(spent - 2 * rounding * (leaving * stay + abs(spent)) - 2 * ROUNDOFF * abs(spent))
         )
-        if least > 0.25 or not stay.any():
+        if least > 0.2 or not stay.any():
             break
     stay = stay / least if least > 0 else np.full(len(stay), np.inf)
 
-    # One sweep spreads what arrives in a few states. From such a residual BiCGSTAB would break down.
+    is_direct = bool(solver.direct)  # also if it had to fall back on factors
+    # From what arrives in a few states the first iterations gain little, and the solver would lose patience.
     counts = np.zeros(len(stay), _WIDE) if is_direct else Smoother(balance)(arriving).astype(_WIDE)
     residual = (arriving + wide.T @ counts - leaving * counts).astype(float)
-    aim, reduction, solver = _AIM if is_direct else _ENOUGH, 1e-9, Solver(is_direct)
+    aim, reduction, solver = _AIM if is_direct else _ENOUGH, 1e-10, Solver(is_direct)
     best = Visits(np.zeros(len(stay)), np.full(len(stay), np.inf), np.inf)
     for _ in range(_REFINEMENTS):
         counts = abs(counts + solver.solve(balance, residual, reduction))
@@ -151,7 +152,7 @@ def _solved(within: Any, exits: Floats, leaving: Any, arriving: Floats) -> Visit
         best = found if error <= earlier else best
         if not aim < error < earlier / 2:
             break
-        reduction = max(0.1 * aim / error, 1e-9)
+        reduction = max(0.1 * aim / error, 1e-10)
     return best
 
 

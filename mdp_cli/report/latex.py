@@ -49,9 +49,8 @@ def _state(formulas: Formulas, sums: StateSums, most_outcomes: int | None) -> It
     lines = []
     for action in sums.actions:
         rows = formulas.rows(action, sums, most_outcomes)
-        terms = [amount if not product or "..." in product else product for _, product, amount in rows] or [
-            "0"
-        ]
+        terms = [amount if not product or "..." in product else product for _, product, amount in rows]
+        terms = terms or ["0"]
         terms[1:] = [term if term.startswith("-") else f"+ {term}" for term in terms[1:]]
         lines += _broken(f"q({formulas.notation.name(action.action)})", terms, formulas.total(action), 2)
     if lines:

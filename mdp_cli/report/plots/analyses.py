@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from mdp_cli.analysis.behaviour import Behaviour
 from mdp_cli.analysis.simulation import Simulation
@@ -51,11 +51,12 @@ def _behaviour_figure(behaviour: Behaviour, states: Index | None) -> Figure:
         picture.draw_numbers(figure.subplots(), numbers, title, max(bound, 1e-5 * numbers.max()))
         return figure
     layout = Layout(model, np.arange(len(numbers)) if states is None else states)
-    panel, figure = (
-        Panel(title, numbers[layout.states], bound=bound),
-        canvas.new_figure(*layout.size(1), *heading),
-    )
-    layout.draw_bars(figure.subplots(), panel) if layout.is_bars else layout.draw(figure, [panel])
+    panel = Panel(title, numbers[layout.states], bound=bound)
+    figure = canvas.new_figure(*layout.size(1), *heading)
+    if layout.is_bars:
+        layout.draw_bars(figure.subplots(), panel)
+    else:
+        layout.draw(figure, [panel])
     return figure
 
 
@@ -114,7 +115,7 @@ def _returns_figure(simulation: Simulation) -> Figure:
         names.append("95% interval")
     canvas.key(axes, lines, names)
     axes.set(xlabel="return", ylabel="share of episodes")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     return figure
 
 

@@ -27,13 +27,14 @@ STYLE: dict[str, Any] = {
     "legend.frameon": False,
     "legend.fontsize": 9,
     "image.interpolation": "nearest",
+    "savefig.bbox": "tight",
     "svg.fonttype": "none",
     "svg.hashsalt": "mdp",
 }
 # Okabe and Ito's palette
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#000000")
 BLUE, ORANGE, GREEN, RED = COLOURS[:4]
-SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.12, 1, 256)))
+SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.18, 1, 256)))
 INFINITIES = {-np.inf: "#d9d9d9", np.inf: "#ffd9ec"}
 MOST_MARKERS = 60
 _MOST_POINTS, _MOST_PIXELS, _MOST_NAMED_KINDS = 3000, 1200, 12
@@ -64,7 +65,9 @@ def new_figure(width: float, height: float, *title: str) -> Figure:
 
 def key(axes: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
     """A legend above the axes, where it hides nothing."""
-    columns = max(1, min(4, 56 // (max(map(len, names), default=0) + 6)))
+    room = 12 * _inches(axes)  # in characters
+    widths = [len(name) + 7 for name in names]
+    columns = len(names) if sum(widths) <= room else max(1, int(room // max(widths)))
     if handles:
         axes.legend(handles, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0.2)
 
@@ -113,7 +116,8 @@ def heat_map(
             patches.append(Patch(facecolor=colour, edgecolor="0.4", label=str(value)))
     _paint(axes, colours, table.shape, **image)
     if len(finite):
-        bar = axes.inset_axes((1.03, 0, 0.035, 1))
+        width = 0.16 / _inches(axes)
+        bar = axes.inset_axes((1 + width, 0, width, 1))
         whole = high - low >= 2 and np.all(finite == np.rint(finite))
         axes.figure.colorbar(scale, cax=bar, label=title, ticks=MaxNLocator(integer=True) if whole else None)
     return colours, patches
@@ -157,6 +161,11 @@ def name_ticks(axis: Any, variable: Axis) -> None:
         FuncFormatter(lambda at, _: label(points[int(at)], 14) if 0 <= at < len(points) else "")
     )
     axis.set_label_text(label(variable.name))
+
+
+def _inches(axes: Axes) -> float:
+    """The width, before the layout is settled."""
+    return float(axes.bbox.width / axes.figure.dpi)
 
 
 def _thinned(table: NDArray[Any]) -> NDArray[Any]:

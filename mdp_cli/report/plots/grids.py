@@ -16,6 +16,15 @@ from mdp_cli.types import Floats, Index
 
 _MOST_WRITTEN, _MOST_ARROWED, _MOST_RINGED = 20, 60, 100
 _WALL = "black"
+# An arrow's length and width are measured in cells.
+_ARROWS: dict[str, Any] = {
+    "angles": "xy",
+    "scale_units": "xy",
+    "scale": 1,
+    "units": "x",
+    "headlength": 4,
+    "headaxislength": 4,
+}
 
 
 class GridPicture:
@@ -24,8 +33,10 @@ class GridPicture:
         rows, columns = grid.cells.shape
         self.side = max(rows, columns)
         self.is_written, self.has_arrows = self.side <= _MOST_WRITTEN, self.side <= _MOST_ARROWED
-        longest = 14 if self.is_written else 9 if self.has_arrows else 5
-        self.cell = min(1.3, max(0.7 if self.is_written else 0, 8 / self.side), longest / self.side)  # inches
+        longest = 15 if self.is_written else 9 if self.has_arrows else 5
+        self.cell = min(
+            1.3, max(0.75 if self.is_written else 0, 8 / self.side), longest / self.side
+        )  # inches
         self.size = max(columns * self.cell + 1.7, 5), max(rows * self.cell + 0.9, 2.4)
         self.places = np.argwhere(grid.cells >= 0)[np.argsort(grid.cells[grid.cells >= 0])]
         self._colours: Any = None
@@ -40,7 +51,7 @@ class GridPicture:
             self._key.append(Patch(color=_WALL, label="wall"))
         if self.is_written:
             if bound is not None:
-                write_cells(axes, table, self._colours, bound, 0.62 * self.cell)
+                write_cells(axes, table, self._colours, bound, 0.55 * self.cell)
             self._write_symbols(axes)
         self._mark_terminals(axes)
         self._show_key(axes)
@@ -69,13 +80,9 @@ class GridPicture:
         axes.quiver(
             *(columns + begin * right, rows + begin * down, length * right, length * down),
             color=[ink(colour) for colour in self._colours[rows.astype(int), columns.astype(int)]],
-            **{"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x", "minshaft": 1},
-            **{
-                "width": 0.03 if self.is_written else 0.08,
-                "headwidth": 4.5,
-                "headlength": 4,
-                "headaxislength": 4,
-            },
+            width=0.03 if self.is_written else 0.08,
+            headwidth=4.5,
+            **_ARROWS,
         )
 
     def draw_kinds(self, axes: Axes, codes: Index, names: list[str]) -> None:
@@ -92,26 +99,15 @@ class GridPicture:
         ahead = steps / np.hypot(*steps.T)[:, None]
         tails += 0.1 * ahead[:, ::-1] * (-1, 1) + 0.15 * ahead
         if len(steps) and self.has_arrows:
-            style: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x"}
-            style |= {
-                "color": "white",
-                "edgecolor": "black",
-                "linewidth": 0.6,
-                "headlength": 4,
-                "headaxislength": 4,
-            }
-            axes.quiver(*tails.T, *(steps - 0.3 * ahead).T, width=0.06 if self.is_written else 0.12, **style)
+            width, vectors = 0.06 if self.is_written else 0.12, steps - 0.3 * ahead
+            axes.quiver(*tails.T, *vectors.T, width=width, color="white", ec="black", lw=0.6, **_ARROWS)
         elif len(steps):
             ends = np.stack([tails, tails + steps, np.full_like(tails, np.nan)], axis=1).reshape(-1, 2)
-            self._key += axes.plot(*ends.T, color="white", linewidth=1.3)[:0]
+            for colour, width in (("black", 2.6), ("white", 1.3)):
+                axes.plot(*ends.T, color=colour, linewidth=width)
         for state, marker, name in ((states[0], "o", "start"), (states[-1], "X", "end")):
-            marks: dict[str, Any] = {
-                "color": RED,
-                "markeredgecolor": "white",
-                "markersize": 11,
-                "clip_on": False,
-            }
-            self._key += axes.plot(*self.places[state][::-1], marker, label=name, **marks)
+            row, column = self.places[state]
+            self._key += axes.plot(column, row, marker, label=name, c=RED, mec="white", ms=11, clip_on=False)
         self._show_key(axes)
 
     def _frame(self, axes: Axes) -> None:
@@ -128,33 +124,29 @@ class GridPicture:
         axes.autoscale(False)
 
     def _write_symbols(self, axes: Axes) -> None:
+        style: dict[str, Any] = {"size": 6 + 4 * self.cell, "weight": "bold", "va": "top", "in_layout": False}
         for row, column in self.places.tolist():
             if (symbol := self.grid.symbols[row][column]) != ".":
-                style: dict[str, Any] = {
-                    "size": 6 + 4 * self.cell,
-                    "weight": "bold",
-                    "va": "top",
-                    "in_layout": False,
-                }
-                axes.text(
-                    column - 0.4, row - 0.39, label(symbol, 4), color=ink(self._colours[row, column]), **style
-                )
+                colour = ink(self._colours[row, column])
+                axes.text(column - 0.4, row - 0.39, label(symbol, 4), color=colour, **style)
 
     def _mark_terminals(self, axes: Axes) -> None:
-        ends = self.places[self.model.terminal]
-        if len(ends) and self.has_arrows:
-            boxes = [Rectangle((column - 0.44, row - 0.44), 0.88, 0.88) for row, column in ends]
-            inks = [ink(colour) for colour in self._colours[ends[:, 0], ends[:, 1]]]
-            axes.add_collection(
-                PatchCollection(boxes, facecolor="none", edgecolor=inks, linewidth=0.7 + self.cell)
-            )
-            self._key.append(
-                Line2D([], [], marker="s", ls="", mfc="none", color="black", ms=9, label="terminal")
-            )
-        elif 0 < len(ends) <= _MOST_RINGED:
-            self._key += axes.plot(
-                ends[:, 1], ends[:, 0], "s", mfc="none", color=RED, mew=1.5, label="terminal"
-            )
+        rows, columns = self.places[self.model.terminal].T
+        style: dict[str, Any] = {
+            "marker": "s",
+            "linestyle": "",
+            "markerfacecolor": "none",
+            "label": "terminal",
+        }
+        if len(rows) and self.has_arrows:
+            boxes = [
+                Rectangle(corner, 0.88, 0.88) for corner in zip(columns - 0.44, rows - 0.44, strict=True)
+            ]
+            inks = [ink(colour) for colour in self._colours[rows, columns]]
+            axes.add_collection(PatchCollection(boxes, facecolor="none", edgecolor=inks, lw=0.7 + self.cell))
+            self._key.append(Line2D([], [], color="black", markersize=9, **style))
+        elif 0 < len(rows) <= _MOST_RINGED:
+            self._key += axes.plot(columns, rows, color=RED, markeredgewidth=1.5, clip_on=False, **style)
 
     def _show_key(self, axes: Axes) -> None:
         key(axes, self._key, [handle.get_label() for handle in self._key])
