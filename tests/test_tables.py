@@ -161,11 +161,18 @@ def test_two_variables_make_a_two_way_table(mdp):
     assert shown[at + 1 : at + 4] == ["x 0 1..3", "0..3 go stay", "4..5 go go"]
 
 
+def test_a_two_way_table_too_large_for_the_screen_is_sampled(mdp):
+    model = "discount: 0\nstate: {x: 0..100, y: 0..100}\nactions: {stay: {reward: 0.5}, go: {reward: x > y}}"
+    shown = lines(mdp("solve", "-", input=model))
+    assert "Action by x (down) and y (across), at 1 in 5 of x and 1 in 5 of y" in shown
+    assert {"15 " + " ".join("BBB" + "A" * 18), "A: stay; B: go"} <= set(shown)
+
+
 def test_a_long_table_is_cut_and_says_so(mdp):
     model = SHELF.replace("9", "99")
     shown = mdp("solve", "-", input=model).stdout
     assert "the first 15 of 100 states" in shown
-    assert "States by action: wait 97, order 3" in shown
+    assert "States by action: wait 97, order(q=2..4) 3" in shown
     assert lines(mdp("solve", "-", "--all", input=model))[-1] == "99 1 wait"
 
 

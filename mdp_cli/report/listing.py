@@ -1,6 +1,6 @@
 """Tables with a row per state: values and actions, action values, and what to change."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +11,16 @@ from mdp_cli.model import Model
 from mdp_cli.policy import Policy
 from mdp_cli.report.numbers import format_numbers
 from mdp_cli.report.text import Screen, counted
-from mdp_cli.report.view import Decision, View, alternatives, distinct_decisions, format_variable, spread
+from mdp_cli.report.view import (
+    Action,
+    Decision,
+    View,
+    alternatives,
+    distinct_decisions,
+    format_variable,
+    span,
+    spread,
+)
 from mdp_cli.types import Index
 
 _MOST_VARIABLES = 6  # with more, the state's name takes their place
@@ -106,12 +115,27 @@ def overview_lines(view: View) -> Iterator[str]:
     if view.result.rule.is_random or model.settings.horizon == 0:
         return
     codes, decisions = distinct_decisions(model, view.result.rule, states)
-    counts = Counter[str]()
+    counts, taken = Counter[str](), defaultdict[str, list[Action]](list)
     for decision, count in zip(decisions, np.bincount(codes).tolist(), strict=True):
-        counts[decision.actions[0].stem if decision.actions else "terminal"] += count
-    commonest = [f"{stem} {count:,}" for stem, count in counts.most_common(_MOST_COUNTED_ACTIONS)]
+        stem = decision.actions[0].stem if decision.actions else "terminal"
+        counts[stem] += count
+        taken[stem] += decision.actions
+    commonest = counts.most_common(_MOST_COUNTED_ACTIONS)
+    texts = [f"{stem}{_ranges(taken[stem])} {count:,}" for stem, count in commonest]
     more = ", ..." if len(counts) > len(commonest) else ""
-    yield from view.screen.wrap(f"States by action: {', '.join(commonest)}{more}")
+    yield from view.screen.wrap(f"States by action: {', '.join(texts)}{more}")
+
+
+def _ranges(actions: list[Action]) -> str:
+    """Such as '(q=0..40)', for the numbers chosen in these actions of one kind."""
+    first = actions[0].quantities if actions else {}
+    amounts = {name: [action.quantities[name] for action in actions] for name in first}
+    ranges = [
+        f"{name}={span(min(some), max(some))}"
+        for name, some in amounts.items()
+        if not any(isinstance(amount, str) for amount in some)
+    ]
+    return f"({','.join(ranges)})" if ranges else ""
 
 
 def action_value_lines(view: View) -> Iterator[str]:

@@ -10,6 +10,7 @@ from mdp_cli.report.stages import stage_lines
 from mdp_cli.report.summary import summary_lines
 from mdp_cli.report.text import Screen
 from mdp_cli.report.trace import trace_lines
+from mdp_cli.report.two_way import TwoWay
 from mdp_cli.report.view import View
 from mdp_cli.result import Result
 from mdp_cli.types import Index
@@ -77,15 +78,14 @@ def _grid_sections(view: View) -> Iterator[Iterable[str]]:
 
 
 def _variable_sections(view: View) -> Iterator[Iterable[str]]:
-    model, result = view.model, view.result
-    count = len(model.states.columns(view.states[:0]))
-    if count == 1 and model.settings.horizon != 0:
-        yield list(map(view.screen.safe, variables.run_lines(model, result.rule, view.states)))
-    elif count == 2 and not view.everything:
-        columns = model.states.columns(view.states)
-        policy = variables.two_way_policy_lines(view, columns)
-        yield policy
-        if policy and (values := variables.two_way_value_lines(view, columns)):
+    model = view.model
+    count = 0 if model.settings.horizon == 0 else len(model.states.columns(view.states[:0]))
+    if count == 1:
+        yield list(map(view.screen.safe, variables.run_lines(model, view.result.rule, view.states)))
+    elif count == 2:
+        tables = TwoWay(view)
+        yield (policy := tables.policy_lines())
+        if policy and not view.everything and (values := tables.value_lines()):
             yield values
             return
     yield listing.listing_lines(view)

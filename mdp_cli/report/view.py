@@ -117,13 +117,12 @@ def distinct_decisions(
             numbered.setdefault((tuple(ids[r]), tuple(weights[r])), len(numbered)) for r in runs
         ]
     elif ties is not None:
-        others = ties.copy()
-        others[first] = False
-        tied = np.flatnonzero(others)
-        starts, ends = (np.searchsorted(tied, model.process.offsets[states + step]) for step in (0, 1))
-        several = np.flatnonzero(ends > starts)
-        ids, leads = model.actions_of(tied).tolist(), taken[codes[several]].tolist()
-        rests = map(ids.__getitem__, map(slice, starts[several].tolist(), ends[several].tolist()))
+        at, offsets = spans(model.process.offsets, states)
+        tied = np.flatnonzero(ties[at] & (at != np.repeat(first, np.diff(offsets))))
+        bounds = np.searchsorted(tied, offsets)
+        several = np.flatnonzero(np.diff(bounds))
+        ids, leads = model.actions_of(at[tied]).tolist(), taken[codes[several]].tolist()
+        rests = map(ids.__getitem__, map(slice, bounds[several].tolist(), bounds[several + 1].tolist()))
         keys = (((lead, *rest), ()) for lead, rest in zip(leads, rests, strict=True))
         codes[several] = [numbered.setdefault(key, len(numbered)) for key in keys]
 

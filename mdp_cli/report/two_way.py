@@ -1,0 +1,136 @@
+"""A model with two variables, as tables with one down the side and one across the top."""
+
+from collections.abc import Iterator
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdp_cli.report.numbers import format_numbers
+from mdp_cli.report.text import Screen
+from mdp_cli.report.variables import axis_of
+from mdp_cli.report.view import MOST_ROWS, View, distinct_decisions, folded, format_variable, span
+from mdp_cli.types import Index
+
+_MOST_CELLS_PER_STATE = 4  # a table emptier than this is no help
+_MOST_WITH_TIES = 10_000
+_SAMPLE_SIZES = (21, 11, 6)
+
+
+class _Side(NamedTuple):
+    """The rows or the columns of a table."""
+
+    variable: str
+    titles: list[str]
+    places: Index  # of the points that are shown
+    step: int = 1
+
+
+class TwoWay:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        columns = view.model.states.columns(view.states)
+        self._variables = list(columns)
+        (down, rows), (across, columns_at) = map(axis_of, columns.values())
+        self._points, self._places = (down, across), (rows, columns_at)
+        self._is_dense = len(down) * len(across) <= _MOST_CELLS_PER_STATE * len(view.states)
+
+    def policy_lines(self) -> list[str]:
+        """The whole policy if it fits the screen once equal rows and columns are merged, or else a sample."""
+        if not self._is_dense:
+            return []
+        view = self._view
+        ties = view.ties if len(view.states) <= _MOST_WITH_TIES else None
+        codes, decisions = distinct_decisions(view.model, view.result.rule, view.states, ties)
+        kinds = {(action.stem, *action.quantities) for decision in decisions for action in decision.actions}
+        if len(kinds) == 1 and len(kind := kinds.pop()) == 2 and not view.result.rule.is_random:
+            subject = f"{kind[0]}({kind[1]})"
+            amounts = ([action.quantities[kind[1]] for action in decision.actions] for decision in decisions)
+            labels = [folded(some).replace(" ", "") if some else "-" for some in amounts]
+        else:
+            subject, labels = "Action", list(map(str, decisions))
+        table = self._table(codes)
+        for sides in (self._merged(table), *self._samples()):
+            shown = table[np.ix_(sides[0].places, sides[1].places)]
+            if lines := _drawn(view.screen, subject, sides, shown, labels):
+                return lines
+            used = np.unique(shown[shown >= 0]).tolist() if shown.size <= _MOST_WITH_TIES else []
+            if subject == "Action" and 0 < len(used) <= len(ascii_uppercase):
+                letters = dict(zip(used, ascii_uppercase, strict=False))
+                short = [letters.get(code, "") for code in range(len(labels))]
+                if lines := _drawn(view.screen, subject, sides, shown, short):
+                    legend = "; ".join(f"{letter}: {labels[code]}" for code, letter in letters.items())
+                    return lines + view.screen.wrap(legend)
+        return []
+
+    def value_lines(self) -> list[str]:
+        """The values, or the biases where all gains are equal. Empty if they do not fit the screen."""
+        view, bias = self._view, self._view.result.bias
+        if not self._is_dense or len(view.states) > MOST_ROWS * view.screen.width:
+            return []
+        if bias is not None and view.common_gain is None:
+            return []
+        texts = view.values(view.states) if bias is None else format_numbers(bias, view.result.error_bound)
+        labels, codes = np.unique(texts, return_inverse=True)
+        table = self._table(codes)
+        sides = self._merged(table)
+        shown = table[np.ix_(sides[0].places, sides[1].places)]
+        return _drawn(view.screen, "Value" if bias is None else "Bias", sides, shown, labels.tolist())
+
+    def _table(self, codes: Index) -> Index:
+        """-1 where there is no state."""
+        table = np.full(tuple(map(len, self._points)), -1)
+        table[self._places] = codes
+        return table
+
+    def _merged(self, table: Index) -> tuple[_Side, _Side]:
+        down, across = map(_merged_side, self._variables, self._points, (table, table.T))
+        return down, across
+
+    def _samples(self) -> Iterator[tuple[_Side, _Side]]:
+        """With ever fewer columns."""
+        rows = _sampled_side(self._variables[0], self._points[0], _SAMPLE_SIZES[0])
+        return ((rows, _sampled_side(self._variables[1], self._points[1], most)) for most in _SAMPLE_SIZES)
+
+
+def _merged_side(variable: str, points: list[Any], table: Index) -> _Side:
+    """Neighbouring numbers with equal rows become one. Words never do."""
+    starts = np.arange(len(points))
+    if not isinstance(points[0], str | bool):
+        starts = np.append(0, np.flatnonzero(np.any(table[1:] != table[:-1], axis=1)) + 1)
+    if len(starts) > MOST_ROWS:
+        return _Side(variable, [], starts[:0])
+    ends = [*starts[1:].tolist(), len(points)]
+    titles = [
+        span(points[first], points[last - 1]) for first, last in zip(starts.tolist(), ends, strict=True)
+    ]
+    return _Side(variable, titles, starts)
+
+
+def _sampled_side(variable: str, points: list[Any], most: int) -> _Side:
+    """Every point, or every 2nd, 5th, 10th, 20th ..."""
+    steps = (digit * 10**power for power in range(10) for digit in (1, 2, 5))
+    step = next(step for step in steps if len(points) <= most * step)
+    return _Side(variable, list(map(format_variable, points[::step])), np.arange(0, len(points), step), step)
+
+
+def _drawn(
+    screen: Screen, subject: str, sides: tuple[_Side, _Side], shown: Index, labels: list[str]
+) -> list[str]:
+    """Empty if it fits the screen neither way round."""
+    if not shown.size:
+        return []
+    cells = np.array([*labels, ""], object)[shown]
+    sampled = " and ".join(f"1 in {side.step:,} of {side.variable}" for side in sides if side.step > 1)
+    for (side, top), columns in ((sides, cells.T), (sides[::-1], cells)):
+        padded = [screen.column(side.variable, side.titles)]
+        for title, column in zip(top.titles, columns, strict=True):
+            padded.append(screen.column(title, list(column), right=True))
+        for gap in ("  ", " "):
+            if screen.fits(padded, gap):
+                title = f"{subject} by {side.variable} (down) and {top.variable} (across)"
+                return [
+                    *screen.wrap(f"{title}, at {sampled}" if sampled else title),
+                    *screen.joined(padded, gap),
+                ]
+    return []
