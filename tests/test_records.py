@@ -134,6 +134,11 @@ def test_columns_are_in_the_models_terms(mdp):
     assert (last["action"], last["n"], last["q(buy(n=1))"]) == ("wait", "", "")
 
 
+def test_a_variable_holds_the_number_in_its_name(mdp):
+    model = "discount: 0\nstate:\n  x: linspace(0, 8, 81)\nactions: {wait: {}}"
+    assert [float(row["x"]) for row in rows(mdp, "solve", "-", input=model)] == [n / 10 for n in range(81)]
+
+
 def test_stages_come_first_decision_first(mdp):
     arguments = ["solve", "-", "--horizon", "2", "--state", "value == 0"]
     stages = mdp.json(*arguments, input=SHOP)["stages"]

@@ -21,7 +21,7 @@ discount: 0
 state: {stock: 0..9}
 actions:
   wait: {reward: 1 if stock > 2 else 0}
-  order: {choose: {q: 1..9 - stock}, reward: 0.5 - abs(stock + q - 4)}
+  order: {choose: {q: 1..9 - stock}, reward: 0.5 - abs(stock + q - 4), next: {stock: stock + q}}
 """
 BOARD = """
 discount: 0
@@ -146,6 +146,11 @@ def test_runs_are_folded(mdp):
     assert {"stock 0..2: order, up to 4", "stock 3..9: wait", "stock value action q", "1 0.5 order 3"} <= set(
         shown
     )
+
+
+def test_an_amount_that_reaches_no_level_is_a_formula(mdp):
+    model = "discount: 0\nstate: {x: 0..9}\nactions: {ask: {choose: {p: 0..9}, reward: -abs(p - min(x + 1, 11 - x))}}"
+    assert {"x 0..5: ask(p=x + 1)", "x 6..9: ask(p=11 - x)"} <= set(lines(mdp("solve", "-", input=model)))
 
 
 def test_ties_among_quantities_are_folded(mdp):

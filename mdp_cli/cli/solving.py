@@ -1,6 +1,5 @@
 """What `solve` and `evaluate` share: run the solver, then report, also after Ctrl-C."""
 
-import sys
 from collections.abc import Callable
 
 import click
@@ -10,9 +9,9 @@ from mdp_cli.cli.inputs import select_states
 from mdp_cli.cli.output import Output, finish
 from mdp_cli.model import Model
 from mdp_cli.report.records import result_rows, streamed_record
-from mdp_cli.report.summary import heading_lines
+from mdp_cli.report.summary import summary_parts
 from mdp_cli.report.tables import result_lines
-from mdp_cli.report.text import Screen
+from mdp_cli.report.text import counted
 from mdp_cli.result import Interrupted, Result
 from mdp_cli.types import Index
 
@@ -47,7 +46,8 @@ def _report(result: Result, states: Index | None, output: Output) -> None:
     if output.format != "table" and result.traced_states is not None and len(result.traced_states) < shown:
         messages.note(f"The trace holds the first {len(result.traced_states):,} states. Choose with --state.")
     if output.path is not None or output.format in ("csv", "jsonl"):  # the bound is not in sight otherwise
-        messages.say("\n".join(heading_lines(result, Screen.of(sys.stderr))))
+        written = "" if output.path is None else f"Wrote {output.path}: "
+        messages.say(f"{written}{counted(shown, 'state')}, {summary_parts(result)[-1]}")
     if output.plot is not None:
         from mdp_cli.report.plots import plot
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mdp_cli.engine.process import offsets_of, spans
 from mdp_cli.model import NO_ACTION, Model
 from mdp_cli.policy import Policy
+from mdp_cli.report.view import format_variable
 from mdp_cli.report.writers import BATCH, Batch, ByName, Column, Mappings, batches, plain
 from mdp_cli.result import Result
 from mdp_cli.types import Floats, Index
@@ -148,7 +149,7 @@ def state_columns(model: Model, states: Index) -> dict[str, Column]:
     """The name of each state, and a column per variable."""
     variables = model.states.columns(states)
     return {"state": model.states.take(states)} | {
-        _title("state", name): _whole(values) for name, values in variables.items()
+        _title("state", name): _as_named(values) for name, values in variables.items()
     }
 
 
@@ -187,7 +188,7 @@ def _choice_columns(model: Model, choices: Index, states: Index) -> dict[str, Co
     variables = model.states.columns(states[:0])
     for name, values in model.actions.columns(actions[acting]).items():
         cells = np.full(len(states), None)
-        cells[acting] = _whole(values)
+        cells[acting] = _as_named(values)
         columns[f"action.{name}" if name in variables else _title("action", name)] = cells.tolist()
     return columns
 
@@ -245,12 +246,13 @@ def _title(owner: str, name: str) -> str:
     return f"{owner}.{name}" if name in _RESERVED or name in _TRACE_COLUMNS else name
 
 
-def _whole(values: NDArray[Any]) -> NDArray[Any]:
-    """Whole numbers as integers, where floats stood in for them to mark gaps with NaN."""
+def _as_named(values: NDArray[Any]) -> NDArray[Any]:
+    """The numbers that names show: 0.3 for 0.1 + 0.2, and integers where floats only left room for NaN."""
     if values.dtype.kind != "f":
         return values
     known = ~np.isnan(values)
     if np.any(values[known] != np.rint(values[known].clip(-(2**53), 2**53))):
-        return values
+        distinct, codes = np.unique(values, return_inverse=True)
+        return np.array([float(format_variable(value) or "nan") for value in distinct.tolist()])[codes]
     whole = np.where(known, values, 0).astype(np.int64)
     return whole if known.all() else np.where(known, whole, np.array(None))

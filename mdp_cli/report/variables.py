@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mdp_cli.model import Model
 from mdp_cli.policy import Policy
-from mdp_cli.report.view import Decision, distinct_decisions, span
+from mdp_cli.report.view import Action, Decision, distinct_decisions, first_choices, span
 from mdp_cli.types import Index
 
 _MOST_RUNS = 12
@@ -24,24 +24,41 @@ def run_lines(model: Model, rule: Policy, states: Index) -> list[str]:
     )
     adjacent = np.diff(states) == 1
     alike = adjacent & (stems[1:] == stems[:-1])
-    levels = {"up to": points + amounts, "down to": points - amounts}
-    links = {"": adjacent & (codes[1:] == codes[:-1])}
-    links |= {words: alike & np.isclose(level[1:], level[:-1], 1e-12, 0) for words, level in levels.items()}
+    levels = {sign: points + sign * amounts for sign in (1, -1)}
+    links = {0: adjacent & (codes[1:] == codes[:-1])}
+    links |= {sign: alike & np.isclose(level[1:], level[:-1], 1e-12, 1e-12) for sign, level in levels.items()}
 
     lines: list[str] = []
     first = 0
     while first < len(states):
         if len(lines) >= min(_MOST_RUNS, len(states) // 2):
             return []
-        lengths = {words: int(np.append(link[first:], False).argmin()) for words, link in links.items()}
-        words = max(lengths, key=lambda words: lengths[words] if not words or lengths[words] > 1 else 0)
-        last, decision = first + lengths[words], decisions[codes[first]]
-        text = f"{stems[first]}, {words} {levels[words][first]:.12g}" if words else str(decision)
-        lines.append(
-            f"{name} {span(*points[[first, last]].tolist())}: {text if decision.actions else 'terminal'}"
-        )
+        lengths = {sign: int(np.append(link[first:], False).argmin()) for sign, link in links.items()}
+        sign = max(lengths, key=lambda sign: lengths[sign] if not sign or lengths[sign] > 1 else 0)
+        last, decision = first + lengths[sign], decisions[codes[first]]
+        text = str(decision) if decision.actions else "terminal"
+        if sign:
+            ends = first_choices(rule, states[[first, last]])
+            level = round(float(levels[sign][first]), 12) + 0
+            text = _moving(decision.actions[0], name, sign, level, _lead_alike(model, *ends))
+        lines.append(f"{name} {span(*points[[first, last]].tolist())}: {text}")
         first = last + 1
     return lines
+
+
+def _moving(action: Action, variable: str, sign: int, level: float, is_level_reached: bool) -> str:
+    """For a run in which variable + sign * amount stays at a level."""
+    if is_level_reached:
+        return f"{action.stem}, {'up' if sign > 0 else 'down'} to {level:.12g}"
+    offset = f" {'-' if level > 0 else '+'} {abs(level):.12g}" if level else ""
+    formula = f"{level:.12g} - {variable}" if sign > 0 else variable + offset
+    return f"{action.stem}({next(iter(action.quantities))}={formula})"
+
+
+def _lead_alike(model: Model, one: int, other: int) -> bool:
+    """Whether two choices lead to the same states with the same odds, as orders up to one level do."""
+    matrix, rows = model.process.matrix, model.process.rows
+    return bool(abs(matrix[[rows[one]]] - matrix[[rows[other]]]).sum() < 1e-9)
 
 
 def _stem_and_amount(decision: Decision) -> tuple[str, float]:

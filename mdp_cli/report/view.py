@@ -99,11 +99,15 @@ def first_and_last(count: int, most: int, first: int, everything: bool = False, 
     return list(range(count)) if everything or count <= most else [*range(first), *range(count - last, count)]
 
 
+def first_choices(rule: Policy, states: Index) -> Index:
+    return rule.choices[states if rule.offsets is None else rule.offsets[states]]
+
+
 def distinct_decisions(
     model: Model, rule: Policy, states: Index, ties: Mask | None = None
 ) -> tuple[Index, list[Decision]]:
     """For each state, a position in the list of distinct decisions."""
-    first = rule.choices[states if rule.offsets is None else rule.offsets[states]]
+    first = first_choices(rule, states)
     taken, codes = np.unique(model.actions_of(first, states), return_inverse=True)
     numbered: dict[tuple[tuple[int, ...], tuple[float, ...]], int] = {
         ((action,), ()): code for code, action in enumerate(taken.tolist())
