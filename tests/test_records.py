@@ -84,6 +84,11 @@ def test_names_survive_solve_to_evaluate(mdp, awkward, format):
     assert result["values"] == pytest.approx(dict.fromkeys(AWKWARD, 2))
 
 
+def test_any_name_can_head_an_action_value(mdp, awkward):
+    q = yaml.safe_load(mdp("solve", awkward, "--q", "--format", "yaml").stdout)["q"]
+    assert q == {name: pytest.approx({"idle": 1, name: 2}) for name in AWKWARD}
+
+
 def test_no_cell_is_a_formula(mdp, awkward):
     cells = [cell for row in rows(mdp, "solve", awkward) for cell in row.values()]
     assert "'=1+1" in cells

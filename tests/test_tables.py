@@ -149,7 +149,11 @@ def test_runs_are_folded(mdp):
 
 
 def test_an_amount_that_reaches_no_level_is_a_formula(mdp):
-    model = "discount: 0\nstate: {x: 0..9}\nactions: {ask: {choose: {p: 0..9}, reward: -abs(p - min(x + 1, 11 - x))}}"
+    model = """
+    discount: 0
+    state: {x: 0..9}
+    actions: {ask: {choose: {p: 0..9}, reward: "-abs(p - min(x + 1, 11 - x))"}}
+    """
     assert {"x 0..5: ask(p=x + 1)", "x 6..9: ask(p=11 - x)"} <= set(lines(mdp("solve", "-", input=model)))
 
 

@@ -187,9 +187,11 @@ def _choice_columns(model: Model, choices: Index, states: Index) -> dict[str, Co
     acting = actions != NO_ACTION
     variables = model.states.columns(states[:0])
     for name, values in model.actions.columns(actions[acting]).items():
-        cells = np.full(len(states), None)
-        cells[acting] = _as_named(values)
-        columns[f"action.{name}" if name in variables else _title("action", name)] = cells.tolist()
+        cells = _as_named(values)
+        if not acting.all():
+            cells, known = np.full(len(states), None), cells
+            cells[acting] = known
+        columns[f"action.{name}" if name in variables else _title("action", name)] = cells
     return columns
 
 

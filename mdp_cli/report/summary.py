@@ -48,10 +48,14 @@ def summary_parts(result: Result) -> list[str]:
     ]
 
 
+def heading_lines(result: Result, screen: Screen) -> list[str]:
+    size, criterion, *run = summary_parts(result)
+    return flowed([size, criterion], screen) + flowed(run, screen)
+
+
 def summary_lines(view: View) -> list[str]:
     result, screen, start = view.result, view.screen, view.model.start
-    size, criterion, *run = summary_parts(result)
-    lines = flowed([size, criterion], screen) + flowed(run, screen)
+    lines = heading_lines(result, screen)
     if view.common_gain is not None:
         lines.append(f"Gain in every state: {screen.style(view.common_gain, bold=True)}")
     elif start is not None and result.start_value is not None:

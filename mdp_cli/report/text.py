@@ -131,7 +131,9 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def _at_the_point(numbers: Sequence[str]) -> list[str]:
+def _at_the_point(numbers: Sequence[str]) -> Sequence[str]:
+    if "." not in "".join(numbers):
+        return numbers
     fractions = [len(text) - at if (at := text.find(".")) >= 0 else 0 for text in numbers]
     longest = max(fractions, default=0)
     return [text + " " * (longest - fraction) for text, fraction in zip(numbers, fractions, strict=True)]

@@ -106,9 +106,7 @@ def _literals(column: Column) -> list[str]:
     import msgspec.json
 
     if isinstance(column, Mappings):
-        pairs = list(map(": ".join, zip(_literals(column.keys), _literals(column.numbers), strict=True)))
-        empty = "null" if column.empty_is_none else "{}"
-        return ["{" + inside + "}" if (inside := ", ".join(pairs[run])) else empty for run in column.runs()]
+        return _mapping_literals(column, _literals(column.keys))
     items = _items(column)
     text = msgspec.json.Encoder().encode_lines(items).decode()
     if "\x7f" in text or not text.isascii():
@@ -119,6 +117,12 @@ def _literals(column: Column) -> list[str]:
         text = re.sub(r"\n(-?\d)e", r"\n\1.0e", "\n" + text)[1:]  # YAML reads 1e9 as a word, and needs 1.0e+9
         text = re.sub(r"e(?=\d+\n)", "e+", text)
     return text.split("\n")[:-1]
+
+
+def _mapping_literals(column: Mappings, keys: list[str]) -> list[str]:
+    pairs = list(map(": ".join, zip(keys, _literals(column.numbers), strict=True)))
+    empty = "null" if column.empty_is_none else "{}"
+    return ["{" + inside + "}" if (inside := ", ".join(pairs[run])) else empty for run in column.runs()]
 
 
 def _literal(value: Any) -> str:
@@ -182,7 +186,11 @@ def _yaml(value: Any, newline: str) -> Iterator[str]:
         yield " " + _literal(value)
     elif isinstance(value, ByName):
         for names, column in value.batches():
-            yield _woven(len(names), newline, _yaml_keys(names, newline), ": ", _literals(column))
+            if isinstance(column, Mappings):
+                cells = _mapping_literals(column, _yaml_keys(column.keys, ""))
+            else:
+                cells = _literals(column)
+            yield _woven(len(names), newline, _yaml_keys(names, newline), ": ", cells)
     else:
         empty = True
         for key, item in _entries(value):
@@ -198,7 +206,9 @@ def _yaml(value: Any, newline: str) -> Iterator[str]:
 
 def _yaml_keys(names: list[str], newline: str) -> list[str]:
     keys = _literals(names)
-    return keys if max(map(len, keys)) < _LONGEST_YAML_KEY else [f"? {key}{newline}" for key in keys]
+    return (
+        keys if max(map(len, keys), default=0) < _LONGEST_YAML_KEY else [f"? {key}{newline}" for key in keys]
+    )
 
 
 def jsonl_text(rows: Iterable[Batch]) -> Iterator[str]:
