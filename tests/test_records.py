@@ -105,6 +105,36 @@ def test_a_result_is_a_policy(mdp, format, extras):
     assert earned["values"] == pytest.approx(mdp.json("solve", "shop.yaml", *settings)["values"])
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        "recycling_robot.yaml",
+        "russell_norvig.yaml",
+        "russell_norvig.yaml --set living=0.1",
+        "frozen_lake.yaml",
+        "frozen_lake.yaml --horizon 6 --minimize",
+        "house_sale.yaml",
+        "maintenance.yaml",
+        "queue.yaml --set room=4",
+    ],
+)
+@pytest.mark.parametrize("command", ["solve", "evaluate --policy uniform --compare"])
+def test_the_formats_agree_under_every_criterion(mdp, command, model):
+    arguments = [*command.split(), *model.split(), "--q", "--trace"]
+    record = mdp.json(*arguments)
+    assert yaml.safe_load(mdp(*arguments, "--format", "yaml").stdout) == record
+    assert max(map(len, mdp(*arguments).stdout.splitlines())) <= 80
+    lines = list(map(json.loads, mdp(*arguments, "--format", "jsonl").stdout.splitlines()))
+    for table in (lines, rows(mdp, *arguments)):
+        assert len(table) == len(record["values"]) * (record.get("horizon", 1) + len(record["trace"]))
+        for row, state in zip(table, record["values"], strict=False):
+            expected = {f"q({action})": value for action, value in record["q"][state].items()}
+            expected["value"] = record["values"][state]
+            expected |= {key: record[key][state] for key in ("bias", "loss") if key in record}
+            assert row["state"] == state
+            assert [float(row[key]) for key in expected] == list(map(float, expected.values()))
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_random_policy_is_written_and_read(mdp, format):
     mdp("evaluate", "gridworld.yaml", "--policy", "uniform", "-o", f"result.{format}")

@@ -162,6 +162,8 @@ def test_ties_among_quantities_are_folded(mdp):
         mdp("solve", "-", "--state", "stock == 0", input=SHELF.replace("0.5 - abs(stock + q - 4)", "q > 3"))
     )
     assert shown[-1] == "0 1 order 4 order(q=5..9)"
+    odd = SHELF.replace("0.5 - abs(stock + q - 4)", "q % 2")
+    assert lines(mdp("solve", "-", "--state", "stock == 0", input=odd))[-1].endswith("order(q=3..9 by 2)")
 
 
 def test_two_variables_make_a_two_way_table(mdp):

@@ -1,5 +1,6 @@
 """Tables with a row per state: values and actions, action values, and what to change."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from mdp_cli.policy import Policy
 from mdp_cli.report.numbers import format_numbers
 from mdp_cli.report.text import Screen, counted
 from mdp_cli.report.view import (
+    LONGEST_MIX,
     Action,
     Decision,
     View,
@@ -73,9 +75,8 @@ def _action_fields(decisions: list[Decision]) -> list[Field]:
         return [Field("action", list(map(str, decisions)))]
     fields = [Field("action", [lead.stem if lead else "-" for lead in leads])]
     for name in quantities:
-        fields.append(
-            Field(name, [format_variable(lead and lead.quantities.get(name)) for lead in leads], True)
-        )
+        amounts = [lead and lead.quantities.get(name) for lead in leads]
+        fields.append(Field(name, list(map(format_variable, amounts)), str not in map(type, amounts)))
     others = [alternatives(decision.actions[1:]) for decision in decisions]
     return [*fields, Field("ties with", others)] if any(others) else fields
 
@@ -196,9 +197,12 @@ def comparison_lines(view: View) -> Iterator[str]:
         return
     yield from screen.wrap(f"{counted(len(wrong), 'state')} should change.{most}")
     shown = view.cut(wrong[np.argsort(-result.loss[wrong], kind="stable")])
+    takes = decision_texts(model, result.rule, shown)
+    if result.rule.is_random:
+        takes = [textwrap.shorten(text, LONGEST_MIX, placeholder=" ...") for text in takes]
     fields = [
         *state_fields(model, shown),
-        Field("takes", decision_texts(model, result.rule, shown)),
+        Field("takes", takes),
         Field("for", view.values(shown), True),
         Field("should take", decision_texts(model, Policy(result.improvements), shown)),
         Field("for", View(result.optimum, screen).values(shown), True),

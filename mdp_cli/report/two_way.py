@@ -46,9 +46,9 @@ class TwoWay:
         if len(kinds) == 1 and len(kind := kinds.pop()) == 2 and not view.result.rule.is_random:
             subject = f"{kind[0]}({kind[1]})"
             amounts = ([action.quantities[kind[1]] for action in decision.actions] for decision in decisions)
-            labels = [folded(some).replace(" ", "") if some else "-" for some in amounts]
+            labels = [folded(some).replace(", ", ",") if some else "-" for some in amounts]
         else:
-            subject, labels = "Action", list(map(str, decisions))
+            subject, labels = "Action", [str(each) if each.actions else "terminal" for each in decisions]
         table = self._table(codes)
         for sides in (self._merged(table), *self._samples()):
             shown = table[np.ix_(sides[0].places, sides[1].places)]

@@ -17,6 +17,7 @@ from mdp_cli.types import Floats, Index, Mask
 
 MOST_ROWS = 50  # a longer table is cut to its first rows
 FIRST_ROWS = 15
+LONGEST_MIX = 32  # characters
 
 
 class Action(NamedTuple):
@@ -33,7 +34,8 @@ class Decision(NamedTuple):
 
     def __str__(self) -> str:
         if len(self.weights) > 2 and len(set(self.weights)) == 1:
-            return f"1/{len(self.weights)} each: {alternatives(self.actions, ', ')}"
+            text = f"1/{len(self.weights)} each: {alternatives(self.actions, ', ')}"
+            return text if len(text) <= LONGEST_MIX else f"even mix of {len(self.weights):,} actions"
         if len(self.weights) > 1:
             return ", ".join(
                 f"{a.name} {100 * w:.3g}%" for a, w in zip(self.actions, self.weights, strict=True)
@@ -161,7 +163,11 @@ def alternatives(actions: tuple[Action, ...], joint: str = " or ") -> str:
 
 
 def folded(values: list[Any]) -> str:
-    """Such as '1..4, 7'."""
+    """Such as '1..4, 7' or '0..2 by 0.5'."""
+    if len(values) > 3 and not any(isinstance(value, str) for value in values):
+        steps = np.diff(values)
+        if steps[0] != 1 and np.allclose(steps, steps[0], 1e-9, 0):
+            return f"{span(values[0], values[-1])} by {steps[0]:.9g}"
     breaks = [
         at for at in range(1, len(values)) if isinstance(values[at], str) or values[at] - 1 != values[at - 1]
     ]
