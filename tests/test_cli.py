@@ -81,6 +81,8 @@ def test_completion_offers_samples(mdp):
         "--tolerance nan",
         "--max-iterations 0",
         "--method direct",
+        "--discount high",
+        "--horizon 2.5",
     ],
 )
 def test_bad_usage(mdp, options):
@@ -102,6 +104,11 @@ def test_bad_input(mdp, arguments, words):
     run = mdp(*arguments.split(), status=1)
     assert run.stdout == ""
     assert words in run.stderr
+
+
+@pytest.mark.parametrize("half", ["0.5", "1/2", "50%", "0,5", "5e-1"])
+def test_a_number_is_read_as_typed(mdp, half):
+    assert mdp.json("solve", "gridworld.yaml", "--discount", half)["options"] == {"discount": 0.5}
 
 
 def test_standard_input_holds_one_file(mdp):

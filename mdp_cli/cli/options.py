@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from mdp_cli.cli.output import FORMATS, Output
+from mdp_cli.formats.text import plain_number
 from mdp_cli.settings import CRITERIA, Options
 
 Command = Callable[..., Any]
@@ -59,14 +60,28 @@ def _bundle(name: str, section: str, build: Callable[..., Any], options: list[_S
     return decorate
 
 
-class _Positive(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    name = "number"
+def _number(text: str) -> float:
+    """As people type it: 0.9, 90% or 9/10."""
+    if (number := plain_number(text)) is None:
+        raise ValueError(f"{text!r} is not a number.")
+    return number
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        number: float = click.FLOAT.convert(value, param, ctx)
-        if not 0 < number < math.inf:
-            self.fail(f"{value} is not a positive number.", param, ctx)
-        return number
+
+def _positive(text: str) -> float:
+    if not 0 < (number := _number(text)) < math.inf:
+        raise ValueError(f"{text} is not a positive number.")
+    return number
+
+
+def _whole(text: str) -> int:
+    if not (number := _number(text)).is_integer():
+        raise ValueError(f"{text} is not a whole number.")
+    return int(number)
+
+
+def _count(text: str) -> int:
+    _positive(text)
+    return _whole(text)
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -92,9 +107,9 @@ model_options = _bundle(
     "Model",
     _model_options,
     [
-        _option("--discount", type=float, metavar="NUMBER", help="The discount per step, from 0 to 1."),
-        _option("--discount-rate", type=float, metavar="NUMBER", help="The same in continuous time."),
-        _option("--horizon", type=int, metavar="N", help="The number of decisions."),
+        _option("--discount", type=_number, metavar="NUMBER", help="The discount per step, from 0 to 1."),
+        _option("--discount-rate", type=_number, metavar="NUMBER", help="The same in continuous time."),
+        _option("--horizon", type=_whole, metavar="N", help="The number of decisions."),
         _option(
             "--criterion",
             type=click.Choice(CRITERIA, case_sensitive=False),
@@ -119,14 +134,13 @@ def solver_options(methods: Sequence[str] | None) -> Decorator:
     options = [
         _option(
             "--tolerance",
-            type=_Positive(),
+            type=_positive,
+            metavar="NUMBER",
             help="The error to prove.  [default: at most 1e-6]",
         ),
-        _option(
-            "--max-iterations", type=click.IntRange(1), metavar="N", help="Stop after this many iterations."
-        ),
-        _option("--time-limit", type=_Positive(), metavar="SECONDS", help="Stop solving after this long."),
-        _option("--threads", type=click.IntRange(1), metavar="N", help="Use at most this many threads."),
+        _option("--max-iterations", type=_count, metavar="N", help="Stop after this many iterations."),
+        _option("--time-limit", type=_positive, metavar="SECONDS", help="Stop solving after this long."),
+        _option("--threads", type=_count, metavar="N", help="Use at most this many threads."),
     ]
     if methods:
         choice = click.Choice(methods, case_sensitive=False)
