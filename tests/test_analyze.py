@@ -53,6 +53,26 @@ def test_the_total_reward_includes_the_last_state(policy, horizon):
     assert found.totals["reward"] == approx(found.result.start_value, abs=1e-6)
 
 
+def test_a_let_on_an_event_is_counted_per_unit_of_time(mdp):
+    model = path("mm1k").read_text().replace("rate: arrival,", "rate: arrival, let: {admitted: 1},")
+    means = mdp.json("analyze", "-", input=model)["means"]
+    assert means["admitted"] == approx(2 * (1 - means["full"]))
+
+
+def test_an_action_never_taken_has_a_share_of_0():
+    assert mdp_cli.analyze(load("fork")).means["action=quit"] == 0
+
+
+def test_a_chain_too_large_to_factorise():
+    # Three queues that do not interact, so that the shares are a product of geometric ones.
+    side, up = 22, np.array([0.1, 0.14, 0.16])
+    rates = [sparse.diags_array([u, 0.15], offsets=[1, -1], shape=(side, side)) for u in up]
+    moves = sparse.kronsum(sparse.kronsum(rates[2], rates[1]), rates[0])
+    found = mdp_cli.analyze(chain(moves + sparse.diags_array(1 - moves.sum(axis=1)), start=0))
+    shares = np.einsum("i,j,k", *(up[:, None] / 0.15) ** np.arange(side)).ravel()
+    assert abs(found.shares - shares / shares.sum()).sum() <= found.error_bound <= 1e-6
+
+
 def test_periodic_and_multichain(mdp):
     record = mdp.json("analyze", path("fork"))
     assert record["shares"] == approx({"top": 0, "tick": 1 / 6, "tock": 1 / 6, "rest": 2 / 3})

@@ -7,7 +7,6 @@ import pytest
 from pytest import approx
 
 import mdp_cli
-from mdp_cli.analysis import explanation
 from tests.analysis_cases import arguments, both_policies, every_case, load, load_case, path
 
 
@@ -92,6 +91,19 @@ def test_the_last_stage_looks_at_final_amounts():
     assert sums.actions[0].total == approx(5 * 2 - 0.2 * 4)
 
 
+def test_tiny_probabilities_keep_their_digits(mdp):
+    model = path("ruin"), "--criterion", "reach", "--target", "money == goal", "--set", "goal=100"
+    chance = (1.5**3 - 1) / (1.5**100 - 1)
+    for command, before in (
+        (["explain", "--state", "money=3"], "sum"),
+        (["simulate", "--episodes", 2], "Exact value:"),
+        (["analyze"], "Value:"),
+        (["sweep", "--vary", "p=0.4"], "0.4"),
+    ):
+        [number] = re.findall(rf"{before} +(\S+)", mdp(*command, *model).stdout)
+        assert float(number) == approx(chance, rel=1e-4, abs=0)
+
+
 def test_infinite_values(mdp):
     model = "discount: 1\ntransitions: {a: {loop: {to: a, reward: 1}, stop: b}}\nterminal: [b]"
     assert "loop is best, ahead of stop by inf" in mdp("explain", "-", input=model).stdout
@@ -101,7 +113,7 @@ def test_infinite_values(mdp):
 def test_outcomes_too_many_to_list_are_merged_by_next_state(monkeypatch):
     model = load("shop")
     full = mdp_cli.explain(model, state="stock=1").states[0]
-    monkeypatch.setattr(explanation, "_MOST_OUTCOMES", 1)
+    monkeypatch.setattr("mdp_cli.analysis.sums._MOST_OUTCOMES", 1)
     merged = mdp_cli.explain(model, state="stock=1").states[0]
     assert [action.total for action in merged.actions] == approx([action.total for action in full.actions])
 

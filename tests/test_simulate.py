@@ -86,6 +86,15 @@ def test_episodes_cut_short_are_counted(mdp):
     assert record["cut_short"] / 4000 == approx(1 - 0.6**3, abs=0.03)
 
 
+def test_a_discount_near_1_is_not_cut_short(mdp):
+    run = mdp("simulate", "-", input="discount: 0.9999\ntransitions: {s: {stay: {to: s, reward: 1}}}")
+    assert "Return: 10000 (expected: 10000)" in run.stdout
+
+
+def test_the_last_state_is_seen_to_pay(mdp):
+    assert "ended in (0,2). The last state pays 1." in mdp("simulate", "gridworld.yaml").stdout
+
+
 def test_missing_the_target_is_infinitely_bad(mdp):
     record = mdp.json("simulate", path("ruin"), "--target", "money == goal", "--episodes", 200)
     assert (record["mean"], record["exact"], record["interval"]) == ("-inf", "-inf", None)

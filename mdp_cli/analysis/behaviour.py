@@ -170,7 +170,9 @@ def _up_to_horizon(model: Model, rules: list[Policy], start: Floats, horizon: in
     for stage in range(horizon):
         tell(Working("Following the policy", stage, horizon))
         rule = rules[min(stage, len(rules) - 1)]
-        taken = now if rule.offsets is None else np.repeat(now, np.diff(rule.offsets)) * rule.weights
+        taken = now
+        if rule.offsets is not None and rule.weights is not None:
+            taken = np.repeat(now, np.diff(rule.offsets)) * rule.weights
         use[rule.choices] += taken
         spent += now
         now = entering @ np.bincount(process.rows[rule.choices], taken, process.row_count) + now * terminal

@@ -91,6 +91,11 @@ def value_from(result: Result, start: Floats) -> float | None:
     return replace(result, model=replace(result.model, start=start)).start_value
 
 
+def errors_of(result: Result) -> Floats:
+    """A bound on each state's value, so that a tiny probability keeps its digits."""
+    return np.full(len(result.values), result.error_bound) if result.errors is None else result.errors
+
+
 def choice_amounts(model: Model, choices: Index) -> Floats:
     """What choices pay on average in states that go on, with R(s), per step or per unit of time."""
     if model.settings.criterion == "reach":

@@ -9,6 +9,8 @@ from mdp_cli.model import Model
 from mdp_cli.names import Columns
 from mdp_cli.types import Floats
 
+_MOST_UNUSED_ACTIONS = 10_000
+
 
 class Mean(NamedTuple):
     value: float
@@ -46,8 +48,8 @@ def measures(model: Model, weights: Floats, use: Floats, bound: float) -> dict[s
     actions = model.actions_of(choices, owners)
     if model.source is not None:
         add_columns("let", model.source.means(owners, actions), use[choices])
-    by_action = np.bincount(actions, use[choices])
-    taken = np.flatnonzero(by_action)
+    by_action = np.bincount(actions, use[choices], len(model.actions)).astype(float)
+    taken = np.arange(len(by_action)) if len(by_action) <= _MOST_UNUSED_ACTIONS else np.flatnonzero(by_action)
     chosen = model.actions.columns(taken)
     add_columns("choice", chosen, by_action[taken])
     names = [name.partition("(")[0] if chosen else name for name in model.actions.take(taken)]

@@ -16,8 +16,8 @@ from mdp_cli.types import Floats, Index
 MAX_EPISODES = 50_000_000
 CONFIDENCE = 0.95
 QUANTILES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
-_NEGLIGIBLE_DISCOUNT = 1e-6
-_STEPS, _STEPS_FOR_AN_AVERAGE = 100_000, 10_000
+NEGLIGIBLE_DISCOUNT = 1e-8
+_USUAL_STEPS = {"discounted": 100_000_000, "total": 100_000, "reach": 100_000, "average": 10_000}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,9 +129,11 @@ def simulate(
     beginning, notes = start_of(model, start)
     result = valued(model, policy, **solver)
     settings = model.settings
-    usual = _STEPS_FOR_AN_AVERAGE if settings.criterion == "average" else _STEPS
-    limit = int(steps or usual) if settings.horizon is None else min(int(steps or 10**18), settings.horizon)
-    faded = _NEGLIGIBLE_DISCOUNT if steps is None and settings.criterion == "discounted" else 0.0
+    if settings.horizon is None:
+        limit = int(steps or _USUAL_STEPS[settings.criterion])
+    else:
+        limit = min(int(steps or settings.horizon), settings.horizon)
+    faded = NEGLIGIBLE_DISCOUNT if steps is None and settings.criterion == "discounted" else 0.0
 
     rng = np.random.default_rng(seed)
     possible = np.flatnonzero(beginning)
@@ -149,6 +151,8 @@ def simulate(
         notes += (
             f"{which} cut short at {limit:,} steps, so later rewards are missing. --steps allows more.",
         )
+    if episodes == 1 and played.steps[0] > len(path.states):
+        notes += (f"The path holds the first {len(path.states):,} steps. The return counts them all.",)
     return Simulation(
         result=result,
         start=beginning,

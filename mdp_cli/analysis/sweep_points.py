@@ -20,12 +20,13 @@ class Point:
     values: dict[str, float]  # of the states asked for
     actions: dict[str, str | None]  # of the same states, or of the start if that is one state
     error_bound: float
+    value_bound: float  # the same for just the states asked for, or else the start
     converged: bool
     iterations: int
     state_names: Names
     action_names: Names
-    since: int | None  # the neighbouring point; None at the first
-    changes: Changes | None  # against that one; None for a random policy
+    since: int | None = None  # the neighbouring point; None at the first
+    changes: Changes | None = None  # against that one; None for a random policy
 
     @property
     def value(self) -> float:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mdp_cli.analysis.course import StateText, first_live_state, listed, select, valued
+from mdp_cli.analysis.course import StateText, errors_of, first_live_state, listed, select, valued
 from mdp_cli.analysis.matching import Neighbour
 from mdp_cli.analysis.sweep_cases import Cases
 from mdp_cli.analysis.sweep_points import Point, Sweep, SweepInterrupted, place_of
@@ -141,22 +142,27 @@ def _points(
                 error.problems = [p._replace(message=f"with {place}: {p.message}") for p in error.problems]
             raise
         first_of_row = first_of_row if number % row_length else last
-        acting = watched[:0] if last.rule.is_random else watch.acting(model, watched)
-        actions = model.actions_of(last.rule.choices[acting], acting).tolist()
-        point = Point(
-            settings=settings,
-            start_value=last.start_value,
-            values=dict(zip(model.states.take(watched), last.values[watched].tolist(), strict=True)),
-            actions={
-                name: None if action == NO_ACTION else model.actions[action]
-                for name, action in zip(model.states.take(acting), actions, strict=True)
-            },
-            error_bound=last.error_bound,
-            converged=last.converged,
-            iterations=last.iterations,
-            state_names=model.states,
-            action_names=model.actions,
-            since=since if neighbour else None,
-            changes=neighbour.changes_to(last) if neighbour else None,
-        )
-        yield point, last
+        point = _point(settings, last, watched, watch.acting(model, watched))
+        yield replace(point, since=since, changes=neighbour.changes_to(last)) if neighbour else point, last
+
+
+def _point(settings: dict[str, float], result: Result, watched: Index, acting: Index) -> Point:
+    model = result.model
+    acting = acting[:0] if result.rule.is_random else acting
+    actions = model.actions_of(result.rule.choices[acting], acting).tolist()
+    reported = watched if len(watched) or model.start is None else np.flatnonzero(model.start)
+    return Point(
+        settings=settings,
+        start_value=result.start_value,
+        values=dict(zip(model.states.take(watched), result.values[watched].tolist(), strict=True)),
+        actions={
+            name: None if action == NO_ACTION else model.actions[action]
+            for name, action in zip(model.states.take(acting), actions, strict=True)
+        },
+        error_bound=result.error_bound,
+        value_bound=float(errors_of(result)[reported].max(initial=0)),
+        converged=result.converged,
+        iterations=result.iterations,
+        state_names=model.states,
+        action_names=model.actions,
+    )

@@ -61,7 +61,8 @@ def stationary(moves: Any, classes: Index, weights: Floats) -> tuple[Floats, flo
     if len(classes) == len(weights):
         return weights[classes], 0.0
     busy = _rough_shares(moves)
-    best, anchors = (weights[classes] / np.bincount(classes)[classes], 2.0), np.empty(0, np.int64)
+    best = weights[classes] / np.bincount(classes)[classes], 2.0
+    anchors: Index = np.empty(0, np.int64)
     for _ in range(_ANCHOR_TRIES):
         previous, anchors = anchors, _busiest(busy, classes, len(weights))
         if best[1] <= 3 * _ENOUGH or np.array_equal(previous, anchors):

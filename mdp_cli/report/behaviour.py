@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from mdp_cli.analysis.behaviour import Behaviour
-from mdp_cli.analysis.course import value_from
 from mdp_cli.analysis.measures import Mean
-from mdp_cli.report.course import course_lines, course_record, largest, rest_line
-from mdp_cli.report.numbers import format_bound, format_number, format_numbers
+from mdp_cli.report.course import course_lines, course_record, largest, rest_line, value_text
+from mdp_cli.report.numbers import format_bound, format_number, format_numbers, format_probabilities
 from mdp_cli.report.records import state_columns
 from mdp_cli.report.text import Screen
 from mdp_cli.report.writers import Batch, ByName, batches
@@ -59,8 +58,8 @@ def behaviour_lines(
 ) -> Iterator[str]:
     result = behaviour.result
     yield from course_lines(result, behaviour.start, screen)
-    if (value := value_from(result, behaviour.start)) is not None:
-        yield f"Value: {format_number(value, result.error_bound)}"
+    if value := value_text(result, behaviour.start):
+        yield f"Value: {value}"
     yield from screen.wrap(_duration(behaviour))
     proved = "" if behaviour.converged else ": NOT CONVERGED"
     yield f"Shares and probabilities are within {format_bound(behaviour.error_bound)}{proved}"
@@ -99,7 +98,7 @@ def _ending_lines(behaviour: Behaviour, screen: Screen, everything: bool) -> Ite
     chances = endings.probabilities[shown].tolist()
     if behaviour.unfinished:
         names, chances = [*names, "the horizon"], [*chances, behaviour.unfinished]
-    columns = {"ending": names, "probability": format_numbers(chances, behaviour.error_bound)}
+    columns = {"ending": names, "probability": format_probabilities(np.array(chances), behaviour.error_bound)}
     yield from screen.table(columns, numeric=("probability",))
     yield from rest_line(len(shown), len(endings.states), "likeliest", "ending", screen)
 
@@ -109,7 +108,8 @@ def _mean_lines(behaviour: Behaviour, screen: Screen, everything: bool) -> Itera
     groups = {"mean per period" if has_horizon else "long-run mean": behaviour.measures}
     if behaviour.passing and (has_horizon or not behaviour.endings.sizes.all()):
         groups["expected total"] = behaviour.passing
-    kinds = {name: mean.kind for group in reversed(groups.values()) for name, mean in group.items()}
+    means = (entry for group in reversed(groups.values()) for entry in group.items())
+    kinds = {name: mean.kind for name, mean in means if mean.value or mean.kind != "action"}
     if not has_horizon and not behaviour.endings.sizes.any():
         groups = {"at the end": behaviour.measures, "expected total": behaviour.passing}
     names = list(kinds)[: None if everything else _MOST_MEANS]
@@ -136,7 +136,7 @@ def _state_lines(
     shown, numbers = largest(visits if just_ends else shares, states, everything), {}
     if not just_ends or not visits[shown].all():
         title = "long-run share" if model.settings.horizon is None else "share of periods"
-        numbers[title] = format_numbers(shares[shown], behaviour.error_bound)
+        numbers[title] = format_probabilities(shares[shown], behaviour.error_bound)
     if visits[shown].any():
         title = "expected time" if model.settings.continuous else "expected visits"
         texts = format_numbers(visits[shown], behaviour.visits_bound)

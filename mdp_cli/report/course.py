@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.analysis.course import value_from
+from mdp_cli.analysis.course import errors_of, value_from
+from mdp_cli.report.numbers import format_number
 from mdp_cli.report.records import header_record
 from mdp_cli.report.summary import flowed, summary_parts
 from mdp_cli.report.text import Screen, counted
@@ -22,7 +23,7 @@ def course_record(result: Result, start: Floats, file: Path | None) -> dict[str,
     return header_record(result, file) | {"start_value": value_from(result, start), "start": begins}
 
 
-def heading_lines(result: Result, screen: Screen) -> list[str]:
+def brief_heading(result: Result, screen: Screen) -> list[str]:
     """The summary of a result, less the method, which is not the subject here."""
     size, criterion, *_, bound = summary_parts(result)
     return flowed([size, criterion, bound], screen)
@@ -32,7 +33,14 @@ def course_lines(result: Result, start: Floats, screen: Screen, *more: str) -> l
     possible = np.flatnonzero(start)
     place = result.model.states[possible[0]] if len(possible) == 1 else f"one of {len(possible):,} states"
     whose = "optimal" if result.given is None else "given"
-    return heading_lines(result, screen) + flowed([f"The {whose} policy, from {place}", *more], screen)
+    return brief_heading(result, screen) + flowed([f"The {whose} policy, from {place}", *more], screen)
+
+
+def value_text(result: Result, start: Floats) -> str | None:
+    """The exact value from this start, if it has one."""
+    value, possible = value_from(result, start), np.flatnonzero(start)
+    bound = float(start[possible] @ errors_of(result)[possible])
+    return None if value is None else format_number(value, bound)
 
 
 def largest(amounts: Floats, among: Index, everything: bool) -> Index:

@@ -1,16 +1,16 @@
 """An explanation as text."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from mdp_cli.analysis.explanation import ActionSum, Explanation, StateSums
-from mdp_cli.report.course import heading_lines
+from mdp_cli.analysis.explanation import Explanation
+from mdp_cli.analysis.sums import StateSums
+from mdp_cli.report.course import brief_heading
 from mdp_cli.report.formulas import Formulas, Notation
 from mdp_cli.report.numbers import format_numbers
-from mdp_cli.report.text import GAP, Screen, counted, width_of
-
-_MOST_DETAILED, _MOST_LISTED, _MOST_OUTCOMES = 4, 8, 8
+from mdp_cli.report.text import GAP, Screen, width_of
 
 
 def explanation_lines(explanation: Explanation, screen: Screen, everything: bool = False) -> Iterator[str]:
@@ -20,13 +20,13 @@ def explanation_lines(explanation: Explanation, screen: Screen, everything: bool
         rho=screen.symbol("ρ", "rho "),
         name=screen.safe,
     )
-    formulas = Formulas(explanation, notation)
-    yield from heading_lines(explanation.result, screen)
+    formulas = Formulas(explanation, notation, everything)
+    yield from brief_heading(explanation.result, screen)
     if explanation.states:
         yield from screen.wrap(formulas.legend())
     for sums in explanation.states:
         yield ""
-        yield from _state_lines(formulas, sums, screen, everything)
+        yield from _state_lines(formulas, sums, screen)
     if explanation.equations is not None:
         yield ""
         yield from screen.wrap(formulas.system_legend())
@@ -34,14 +34,12 @@ def explanation_lines(explanation: Explanation, screen: Screen, everything: bool
         yield from (_matrix_lines if explanation.shows_matrix else _equation_lines)(formulas, screen)
 
 
-def _state_lines(formulas: Formulas, sums: StateSums, screen: Screen, everything: bool) -> Iterator[str]:
+def _state_lines(formulas: Formulas, sums: StateSums, screen: Screen) -> Iterator[str]:
     yield screen.style(screen.safe(formulas.heading(sums)), bold=True)
-    shown = len(sums.actions) if everything else _MOST_DETAILED
-    detailed = [action for at, action in enumerate(sums.actions) if at < shown or action.share]
-    others = [action for action in sums.actions if action not in detailed]
+    screen = replace(screen, width=screen.width - len(GAP))
     cells = []
-    for action in detailed:
-        rows = formulas.rows(action, sums, None if everything else _MOST_OUTCOMES)
+    for action in formulas.detailed(sums):
+        rows = formulas.rows(action, sums)
         if len(rows) != 1:
             rows.append(("sum", "", formulas.total(action)))
         if action.next_gain is not None:
@@ -56,16 +54,10 @@ def _state_lines(formulas: Formulas, sums: StateSums, screen: Screen, everything
         ]
         for line in screen.joined([*columns, screen.column("adds", amounts, numeric=True)]):
             yield GAP + line
-    if others:
-        yield from (GAP + line for line in screen.wrap(_others(formulas, others)))
+    if others := formulas.others(sums):
+        yield from (GAP + line for line in screen.wrap(f"{others} --all shows every sum."))
     if sums.actions:
         yield from (GAP + screen.style(line, fg="green") for line in screen.wrap(formulas.verdict(sums)))
-
-
-def _others(formulas: Formulas, others: list[ActionSum]) -> str:
-    listed = ", ".join(f"{action.action} {formulas.total(action)}" for action in others[:_MOST_LISTED])
-    more = f", and {counted(len(others) - _MOST_LISTED, 'other')}" if len(others) > _MOST_LISTED else ""
-    return f"Then {listed}{more}. --all shows every sum."
 
 
 def _equation_lines(formulas: Formulas, screen: Screen) -> Iterator[str]:
@@ -94,7 +86,7 @@ def _matrix_lines(formulas: Formulas, screen: Screen) -> Iterator[str]:
         padded = [screen.column("", column, numeric)[1:] for column in columns]
         edges = ["[]"] * count if count == 1 or not screen.unicode else ["⎡⎤", *["⎢⎥"] * (count - 2), "⎣⎦"]
         rows = map(GAP.join, zip(*padded, strict=True))
-        return [f"{left} {row} {right}" for (left, right), row in zip(edges, rows, strict=True)]
+        return [f"{edge[0]} {row} {edge[1]}" for edge, row in zip(edges, rows, strict=True)]
 
     def sign(text: str) -> list[str]:
         return [text if row == (count - 1) // 2 else " " * len(text) for row in range(count)]
@@ -106,7 +98,7 @@ def _matrix_lines(formulas: Formulas, screen: Screen) -> Iterator[str]:
         parts = [square, unknowns, sign("="), constants]
     else:
         following = block(formulas.values(system.next_values))
-        parts = [unknowns, sign("="), constants, sign(f"+ {system.discount:g}"), square, following]
+        parts = [unknowns, sign("="), constants, sign(formulas.plus_discount()), square, following]
     for layout in (parts, [unknowns, sign("="), solution]):
         yield from (" ".join(row).rstrip() for row in zip(*layout, strict=True))
         if layout is parts:

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_cli.analysis.explanation import ActionSum, Explanation, StateSums
+from mdp_cli.analysis.explanation import Explanation
+from mdp_cli.analysis.sums import ActionSum, StateSums
 from mdp_cli.report.numbers import format_number, format_numbers
 from mdp_cli.report.records import action_names, mixtures
 from mdp_cli.report.text import counted
 from mdp_cli.types import Floats, Index
 
-_MOST_NAMED = 6
+_MOST_NAMED, _MOST_DETAILED, _MOST_LISTED, _MOST_OUTCOMES = 6, 4, 5, 8
 
 
 class Notation(NamedTuple):
@@ -33,8 +34,8 @@ class Equation(NamedTuple):
 
 
 class Formulas:
-    def __init__(self, explanation: Explanation, notation: Notation) -> None:
-        self.explanation, self.notation = explanation, notation
+    def __init__(self, explanation: Explanation, notation: Notation, everything: bool) -> None:
+        self.explanation, self.notation, self.everything = explanation, notation, everything
         self.model, self.settings = explanation.result.model, explanation.result.model.settings
         self.averages = self.settings.criterion == "average"
         self.amount = "cost" if self.settings.costs else "reward"
@@ -44,7 +45,7 @@ class Formulas:
         return self.notation.number(format_number(value, bound))
 
     def values(self, values: Floats) -> list[str]:
-        return list(map(self.notation.number, format_numbers(values, self.explanation.result.error_bound)))
+        return list(map(self.notation.number, format_numbers(values, self.explanation.errors)))
 
     def total(self, action: ActionSum) -> str:
         return self.value(action.total, action.bound)
@@ -74,12 +75,29 @@ class Formulas:
         text = f"{kind} {name}{'' if stage is None else f' at stage {stage}'}: "
         if self.averages:
             return f"{text}gain {self._said(sums.value)}, bias {self._said(sums.level)}"
-        return f"{text}value {self._said(sums.value)}"
+        return f"{text}value {self._said(sums.value, self.explanation.errors[sums.state])}"
 
-    def rows(self, action: ActionSum, sums: StateSums, most: int | None) -> list[tuple[str, str, str]]:
+    def detailed(self, sums: StateSums) -> list[ActionSum]:
+        """The actions whose sums are spelled out: the best few, and any that the policy takes."""
+        is_long = any(len(action.next) > _MOST_OUTCOMES // 2 for action in sums.actions)
+        shown = len(sums.actions) if self.everything else 2 if is_long else _MOST_DETAILED
+        return [action for at, action in enumerate(sums.actions) if at < shown or action.share]
+
+    def others(self, sums: StateSums) -> str:
+        """A sentence on the rest, if there are any."""
+        detailed = set(self.detailed(sums))
+        rest = [action for action in sums.actions if action not in detailed]
+        texts = [
+            f"{self.notation.words(action.action)} {self._said(action.total, action.bound)}"
+            for action in rest[:_MOST_LISTED]
+        ]
+        texts += [f"and {counted(len(rest) - len(texts), 'other')}"] if len(rest) > len(texts) else []
+        return f"Then {', '.join(texts)}." if rest else ""
+
+    def rows(self, action: ActionSum, sums: StateSums) -> list[tuple[str, str, str]]:
         """(where to, product, amount) for the likeliest outcomes, the rest together, and the extras."""
         count = len(action.next)
-        shown = count if most is None or count <= most + 1 else most
+        shown = count if self.everything or count <= _MOST_OUTCOMES + 1 else _MOST_OUTCOMES
         rows = [
             (self.notation.words(name), self._product(action, at, sums), self.value(term, action.bound))
             for at, (name, term) in enumerate(
@@ -101,7 +119,7 @@ class Formulas:
             return f"{names[0]} is the only action."
         text = f"{names[0]} is best" if sums.tied == 1 else f"{_listing(names[: sums.tied])} tie"
         if sums.margin is not None:
-            margin = self._said(sums.margin, 2 * sums.actions[0].bound)
+            margin = self._said(sums.margin, sums.actions[0].bound + sums.actions[sums.tied].bound)
             text += f", ahead of {names[sums.tied]} by {margin}"
         elif sums.tied < len(names):
             text += f": {names[sums.tied]} leads to a worse gain"
@@ -132,6 +150,9 @@ class Formulas:
         whose = "optimal policy" if self.explanation.result.given is None else "policy"
         return f"The {whose}'s equations are {notation.formula(formula)}{given}."
 
+    def plus_discount(self) -> str:
+        return "+" if self.settings.discount == 1 else f"+ {self.value(self.settings.discount, 0)}"
+
     def constants(self) -> list[str]:
         system = self.explanation.equations
         assert system is not None
@@ -160,7 +181,7 @@ class Formulas:
             if system.gains[row]:
                 terms.insert(1, _signed(self.value(-system.gains[row])))
             own = float(system.own[row])
-            total = self.value(own and own * system.values[state], own * self.explanation.result.error_bound)
+            total = self.value(own and own * system.values[state], own * self.explanation.errors[state])
             yield Equation(action, self._scaled(own, self.unknown(state)), terms, total)
 
     def _decisions(self, states: Index) -> list[str]:
@@ -178,12 +199,13 @@ class Formulas:
 
     def _product(self, action: ActionSum, at: int, sums: StateSums) -> str:
         settings, times = self.settings, self.notation.times
-        weight, value = self.value(action.weights[at], 0), self.value(action.values[at])
+        errors, weight = self.explanation.errors, self.value(action.weights[at], 0)
+        value = self.value(action.values[at], errors[action.next[at]])
         if settings.criterion == "reach" and not settings.continuous:
             return f"{weight} {times} {value}"
         later = _signed(value) if settings.discount == 1 else f"+ {settings.discount:.15g} {times} {value}"
         if settings.continuous and np.isfinite(sums.level):
-            later += f" {_signed(self.value(-sums.level))}"
+            later += f" {_signed(self.value(-sums.level, errors[sums.state]))}"
         return f"{weight} {times} ({self.value(action.rewards[at], 0)} {later})"
 
     def _said(self, value: float, bound: float | None = None) -> str:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from mdp_cli.analysis.explanation import Explanation, StateSums
+from mdp_cli.analysis.explanation import Explanation
+from mdp_cli.analysis.sums import StateSums
 from mdp_cli.report.formulas import Formulas, Notation
 from mdp_cli.report.numbers import format_numbers
 from mdp_cli.report.text import Screen
 
 _TERMS_PER_LINE = 3
-_MOST_OUTCOMES = 8
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {"[": "{[}", "*": "{*}"}  # after a line break, these would be read as its argument
@@ -33,29 +33,29 @@ def explanation_latex(explanation: Explanation, everything: bool = False) -> Ite
         words=_escaped,
         stage="_{{{}}}",
     )
-    formulas = Formulas(explanation, notation)
-    yield r"% Needs \usepackage{amsmath}"
+    formulas = Formulas(explanation, notation, everything)
+    yield r"% Needs \usepackage{amsmath}. With \allowdisplaybreaks, long sums break across pages."
     if explanation.states:
         yield formulas.legend()
     for sums in explanation.states:
-        yield from _state(formulas, sums, None if everything else _MOST_OUTCOMES)
+        yield from _state(formulas, sums)
     if explanation.equations is not None:
         yield from ("", formulas.system_legend())
         yield from _matrices(formulas) if explanation.shows_matrix else _equations(formulas)
 
 
-def _state(formulas: Formulas, sums: StateSums, most_outcomes: int | None) -> Iterator[str]:
+def _state(formulas: Formulas, sums: StateSums) -> Iterator[str]:
     yield from ("", rf"\paragraph{{{formulas.heading(sums)}}}")
     lines = []
-    for action in sums.actions:
-        rows = formulas.rows(action, sums, most_outcomes)
+    for action in formulas.detailed(sums):
+        rows = formulas.rows(action, sums)
         terms = [amount if not product or "..." in product else product for _, product, amount in rows]
         terms = terms or ["0"]
         terms[1:] = [term if term.startswith("-") else f"+ {term}" for term in terms[1:]]
         lines += _broken(f"q({formulas.notation.name(action.action)})", terms, formulas.total(action), 2)
     if lines:
         yield from _environment("align*", lines)
-        yield formulas.verdict(sums)
+        yield from filter(None, (formulas.others(sums), formulas.verdict(sums)))
 
 
 def _equations(formulas: Formulas) -> Iterator[str]:
@@ -87,7 +87,7 @@ def _matrices(formulas: Formulas) -> Iterator[str]:
         yield from (r"\[", *square, *unknowns, "=", *constants, r"\]")
     else:
         following = block(formulas.values(system.next_values))
-        yield from (r"\[", *unknowns, "=", *constants, f"+ {system.discount:g}", *square, *following, r"\]")
+        yield from (r"\[", *unknowns, "=", *constants, formulas.plus_discount(), *square, *following, r"\]")
     yield from ("The solution:", r"\[", *unknowns, "=", *block(formulas.values(system.values)), r"\]")
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mdp_cli.analysis.episodes import Ending
-from mdp_cli.analysis.simulation import CONFIDENCE, Simulation
-from mdp_cli.report.course import MOST_ROWS, course_lines, course_record, largest, rest_line
+from mdp_cli.analysis.simulation import CONFIDENCE, NEGLIGIBLE_DISCOUNT, Simulation
+from mdp_cli.report.course import MOST_ROWS, course_lines, course_record, largest, rest_line, value_text
 from mdp_cli.report.grids import arrow
 from mdp_cli.report.numbers import format_number, format_numbers
 from mdp_cli.report.records import action_names
@@ -90,6 +90,13 @@ def simulation_lines(simulation: Simulation, screen: Screen, everything: bool = 
     yield from (_spread_lines if simulation.path is None else _episode_lines)(simulation, screen, everything)
 
 
+def return_title(simulation: Simulation) -> str:
+    settings = simulation.result.model.settings
+    if settings.criterion != "average":
+        return "cost" if settings.costs and settings.criterion != "reach" else "return"
+    return f"{'cost' if settings.costs else 'reward'} per {'unit of time' if settings.continuous else 'step'}"
+
+
 def _episode_lines(simulation: Simulation, screen: Screen, everything: bool) -> Iterator[str]:
     result, steps = simulation.result, int(simulation.steps[0])
     if result.model.grid is not None and (lines := list(_map_lines(simulation, screen, everything))):
@@ -110,9 +117,13 @@ def _episode_lines(simulation: Simulation, screen: Screen, everything: bool) -> 
     if simulation.closing and result.model.settings.criterion != "reach":
         verb = "costs" if result.model.settings.costs else "pays"
         ending += f". The last state {verb} {format_number(simulation.closing)}"
-    yield from screen.wrap(f"After {counted(steps, 'step')}: {ending}.")
-    exact = "" if simulation.exact is None else f" (expected: {_exact(simulation)})"
-    yield f"Return: {screen.style(format_number(simulation.mean), bold=True)}{exact}"
+    is_cut = simulation.endings[0] == Ending.CUT
+    yield from screen.wrap(
+        f"{ending.capitalize()}." if is_cut else f"After {counted(steps, 'step')}: {ending}."
+    )
+    exact = f" (expected: {text})" if (text := value_text(result, simulation.start)) else ""
+    title = return_title(simulation).capitalize()
+    yield f"{title}: {screen.style(format_number(simulation.mean), bold=True)}{exact}"
 
 
 def _map_lines(simulation: Simulation, screen: Screen, everything: bool) -> Iterator[str]:
@@ -138,19 +149,20 @@ def _map_lines(simulation: Simulation, screen: Screen, everything: bool) -> Iter
 def _spread_lines(simulation: Simulation, screen: Screen, everything: bool) -> Iterator[str]:
     model, count = simulation.result.model, len(simulation.returns)
     mean = "undefined" if np.isnan(simulation.mean) else format_number(simulation.mean)
-    line = f"Mean return: {screen.style(mean, bold=True)}"
+    is_reach = model.settings.criterion == "reach"
+    title = "Share that reached the target" if is_reach else f"Mean {return_title(simulation)}"
+    line = f"{title}: {screen.style(mean, bold=True)}"
     if simulation.interval is not None:
-        line += " ({:.0%} confidence interval {} to {})".format(
-            CONFIDENCE, *format_numbers(simulation.interval)
-        )
+        low, high = format_numbers(simulation.interval)
+        line += f" ({CONFIDENCE:.0%} interval {low} to {high})"
     yield line
-    if simulation.exact is not None:
-        yield f"Exact value: {_exact(simulation)}"
-    if simulation.std is not None:
+    if exact := value_text(simulation.result, simulation.start):
+        yield f"Exact value: {exact}"
+    if simulation.std is not None and not is_reach:
         yield f"Standard deviation: {format_number(simulation.std)}"
     time = f", mean time: {format_number(simulation.times.mean())}" if model.settings.continuous else ""
     yield from (f"Mean steps: {format_number(simulation.steps.mean())}{time}", "")
-    if model.settings.criterion != "reach":
+    if not is_reach:
         titles = {0: "least", 0.5: "median", 1: "most"}
         quantiles = {titles.get(q, f"{q:.0%}"): [format_number(v)] for q, v in simulation.quantiles.items()}
         yield from (*screen.table(quantiles, numeric=quantiles), "")
@@ -184,11 +196,6 @@ def _ending(simulation: Simulation, ending: Ending, state: str = "") -> str:
         Ending.TERMINAL: f"ended in {state}",
         Ending.STUCK: f"stuck in {state}",
         Ending.HORIZON: "reached the horizon",
-        Ending.FADED: "stopped, as the discount fell below 1e-6",
-        Ending.CUT: f"cut short at {counted(simulation.step_limit, 'step')}",
+        Ending.FADED: f"stopped as the discount fell below {NEGLIGIBLE_DISCOUNT:g}",
+        Ending.CUT: f"cut short at the limit of {counted(simulation.step_limit, 'step')}",
     }[ending]
-
-
-def _exact(simulation: Simulation) -> str:
-    assert simulation.exact is not None
-    return format_number(simulation.exact, simulation.result.error_bound)

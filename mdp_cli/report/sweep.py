@@ -97,7 +97,8 @@ def _point_lines(sweep: Sweep, screen: Screen, everything: bool) -> Iterator[str
         screen.column(name, [f"{p.settings[name]:.12g}" for p in points], True) for name in sweep.varied
     ]
     columns = []
-    for state in states or [None]:
+    subjects: list[str | None] = [*states] or [None]
+    for state in subjects:
         values = [_number(p, p.start_value if state is None else p.values.get(state)) for p in points]
         columns.append(screen.column(subject_of(sweep) if state is None else state, values, True))
         actions = [
@@ -164,4 +165,4 @@ def _changes(sweep: Sweep, point: Point, most: int | None = None) -> Iterator[tu
 
 
 def _number(point: Point, value: float | None) -> str:
-    return "" if value is None or np.isnan(value) else format_number(value, point.error_bound)
+    return "" if value is None or np.isnan(value) else format_number(value, point.value_bound)

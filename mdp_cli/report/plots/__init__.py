@@ -7,11 +7,17 @@ from typing import Any
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from mdp_cli.analysis.behaviour import Behaviour
+from mdp_cli.analysis.simulation import Simulation
+from mdp_cli.analysis.sweep_points import Sweep
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import atomic_write
 from mdp_cli.progress import Notice, tell
+from mdp_cli.report.plots.behaviour import behaviour_figure
 from mdp_cli.report.plots.canvas import STYLE
 from mdp_cli.report.plots.results import result_figure
+from mdp_cli.report.plots.simulation import simulation_figure
+from mdp_cli.report.plots.sweep import sweep_figure
 from mdp_cli.result import Result
 from mdp_cli.types import Index
 
@@ -39,8 +45,14 @@ def plot(subject: Any, path: str | Path | None = None, states: Index | None = No
 
 
 def _figure(subject: Any, states: Index | None) -> Figure:
-    if isinstance(subject, Result):
-        return result_figure(subject, states)
-    from mdp_cli.report.plots.analyses import analysis_figure
-
-    return analysis_figure(subject, states)
+    match subject:
+        case Result():
+            return result_figure(subject, states)
+        case Behaviour():
+            return behaviour_figure(subject, states)
+        case Simulation():
+            return simulation_figure(subject)
+        case Sweep():
+            return sweep_figure(subject)
+    hint = "Give what solve, evaluate, simulate, analyze or sweep returns."
+    raise InputError(f"there is no picture of a {type(subject).__name__}", hint=hint)

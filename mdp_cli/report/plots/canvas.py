@@ -82,7 +82,7 @@ def curve(axes: Axes, x: NDArray[Any], y: NDArray[Any], colour: str = BLUE, **st
     if x.dtype.kind in "iu":
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.grid(True, color="0.92")
-    usual = {"marker": "o" if len(x) <= MOST_MARKERS else "", "markersize": 4}
+    usual: dict[str, Any] = {"marker": "o" if len(x) <= MOST_MARKERS else "", "markersize": 4}
     return axes.plot(x, y, color=colour, **usual | style)[0]
 
 
@@ -142,7 +142,7 @@ def write_cells(axes: Axes, table: Floats, colours: Any, bound: float, inches: f
     rows, columns = np.nonzero(~np.isnan(table))
     texts = format_numbers(table[rows, columns], bound, 4 if inches > 0.8 else 3)
     size = min(12, inches * 72 / (0.64 * max([4, *map(len, texts)])))
-    for row, column, text in zip(rows, columns, texts, strict=True):
+    for row, column, text in zip(rows.tolist(), columns.tolist(), texts, strict=True):
         colour = ink(colours[row, column])
         axes.text(column, row, text, ha="center", va="center", size=size, color=colour, in_layout=False)
 

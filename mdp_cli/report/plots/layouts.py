@@ -49,7 +49,8 @@ class Layout:
 
     def draw(self, figure: Any, panels: list[Panel]) -> None:
         if self.is_map:
-            for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+            row = figure.subplots(1, len(panels), squeeze=False, gridspec_kw={"wspace": 0.08})[0]
+            for axes, panel in zip(row, panels, strict=True):
                 draw_map(axes, self.axes[0], self.axes[1], panel)
             return
         x, name = self.states, "state, in model order"
@@ -103,7 +104,7 @@ def draw_map(axes: Axes, across: Axis, up: Axis, panel: Panel) -> list[Any]:
     """Returns the entries of its key."""
     table: Floats = np.full((len(up.points), len(across.points)), np.nan)
     table[up.places, across.places] = panel.numbers
-    patches = []
+    patches: list[Any] = []
     if panel.kinds is not None:
         canvas.kind_map(axes, np.nan_to_num(table, nan=-1).astype(int), panel.kinds)
     else:

@@ -105,7 +105,7 @@ def _framed(result: Result, width: float, height: float) -> tuple[Figure, Any]:
         figure = canvas.new_figure(width, height, *title)
         return figure, figure
     figure = canvas.new_figure(max(width, 6), height + _TRACE_HEIGHT, *title)
-    body, below = np.ravel(figure.subfigures(2, height_ratios=(height, _TRACE_HEIGHT)))
+    body, below = figure.subfigures(2, squeeze=False, height_ratios=(height, _TRACE_HEIGHT))[:, 0]
     _draw_trace(below.subplots(), result)
     return figure, body
 
