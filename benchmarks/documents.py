@@ -1,18 +1,22 @@
-"""From a YAML or JSON file to a validated model, beside the bare parsers."""
+"""From a YAML or JSON file to a validated model, beside the bare parsers; and from a result to a policy."""
 
 import json
 import math
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import yaml
 
 from benchmarks.harness import best_time, heading, row, seconds
-from mdp_cli.formats.loading import load
+from mdp_cli import load, load_policy, solve
+from mdp_cli.report.records import result_rows, streamed_record
+from mdp_cli.report.writers import RECORD_FORMATS, ROW_FORMATS
 
 ACTIONS, OUTCOMES = 4, 5
 SIZES = (200_000, 2_000_000)
+GRID_SIDES = (316, 1000)
 
 
 def random_table(transitions):
@@ -79,7 +83,7 @@ def bare_time(path, transitions):
     return best_time(parse, budget=3)[0] if path.suffix == ".json" or transitions == SIZES[0] else math.nan
 
 
-def run():
+def tables():
     columns = (
         "file",
         "transitions",
@@ -99,9 +103,42 @@ def run():
                 paths[1].write_text(as_yaml(document))
                 del document
                 for path in paths:
-                    ours, model = best_time(lambda path=path: load(path, discount=0.9), budget=3)
+                    ours, model = best_time(partial(load, path, discount=0.9), budget=3)
                     check(model, table)
                     bare = bare_time(path, transitions)
                     peer = ("not run", "") if math.isnan(bare) else (seconds(bare), f"{ours / bare:.2f}")
                     name = f"{path.suffix[1:].upper()}, {form}"
                     row(name, f"{transitions:,}", seconds(ours), seconds(ours * 1e6 / transitions), *peer)
+
+
+def grid_text(side):
+    symbols = np.random.default_rng(0).choice(list(".#G"), (side, side), p=[0.94, 0.05, 0.01])
+    drawn = "".join(f"    {' '.join(line)}\n" for line in symbols)
+    return (
+        f"discount: 0.5\ngrid:\n  slip: 0.2\n  cells: {{G: {{terminal: true, enter: 1}}}}\n  map: |\n{drawn}"
+    )
+
+
+def grids():
+    formats = [*RECORD_FORMATS, *ROW_FORMATS]
+    columns = (f"policy from {name.upper()} (s)" for name in formats)
+    heading("A slippery grid: loading it, and reading its result back", "states", "model (s)", *columns)
+    with tempfile.TemporaryDirectory() as folder:
+        for side in GRID_SIDES:
+            path = Path(folder, "grid.yaml")
+            path.write_text(text := grid_text(side))
+            loading, model = best_time(partial(load, path))
+            assert len(model.states) == side**2 - text.count("#")
+            result, times = solve(model), [loading]
+            for name, write in (RECORD_FORMATS | ROW_FORMATS).items():
+                data = streamed_record(result) if name in RECORD_FORMATS else result_rows(result)
+                (path := Path(folder, f"result.{name}")).write_text("".join(write(data)))
+                reading, policy = best_time(partial(load_policy, path, model), budget=2)
+                assert np.array_equal(policy.choices, result.rule.choices)
+                times.append(reading)
+            row(f"{len(model.states):,}", *map(seconds, times))
+
+
+def run():
+    tables()
+    grids()

@@ -38,7 +38,7 @@ x-row: &row {from: a, action: go, p: 0.333}
 labels: {end: [c]}
 target: end
 start: {a: 1/2, b: 50%}
-transitions: [{<<: *row, to: a}, {<<: *row, to: b}, {<<: *row, to: c}, [b, go, c, 1], [b, stay, b, 1, -inf]]
+transitions: [{<<: *row, to: a}, {<<: *row, to: b}, {<<: *row, to: c}, [b, go, c, 1], [b, stay, b, 1, inf]]
 rewards: [[a, 1], [a, go, 2], {state: b, action: go, next: c, reward: min(1, 2)}]
 costs: {a: {go: {b: 1}}, c: 3}
 objective: min

@@ -256,7 +256,9 @@ def test_awkward_names_survive_from_solve_to_evaluate(mdp, extension, is_piped):
 
 @pytest.mark.parametrize("extension", FORMATS)
 @pytest.mark.parametrize("extras", [(), ("--q", "--trace")])
-@pytest.mark.parametrize("sample", ["house_sale", "maintenance", "russell_norvig", "frozen_lake"])
+@pytest.mark.parametrize(
+    "sample", ["house_sale", "maintenance", "russell_norvig", "frozen_lake", "queue", "inventory"]
+)
 def test_a_result_earns_its_values(mdp, monkeypatch, sample, extras, extension):
     monkeypatch.setattr(policies_results, "_TRIMMED_FROM", 0)
     mdp("solve", f"{sample}.yaml", *extras, "-o", f"r.{extension}")

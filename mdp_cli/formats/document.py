@@ -13,7 +13,7 @@ from mdp_cli.progress import Notice, tell
 MAX_DEPTH = 64
 TOO_DEEP = f"this is nested more than {MAX_DEPTH} deep, which is the limit"
 DECIMAL_COMMA = "Inside brackets a comma ends a value, so write decimals with a point."
-_FLAGS = {
+FLAGS = {
     "true": True,
     "yes": True,
     "on": True,
@@ -186,7 +186,7 @@ class Node:
         return self.value if isinstance(self.value, str) else str(self.value).lower()
 
     def flag(self) -> bool:
-        if not self.is_scalar or (flag := _FLAGS.get(self.text().strip().lower())) is None:
+        if not self.is_scalar or (flag := FLAGS.get(self.text().strip().lower())) is None:
             raise self.expected("true or false")
         return flag
 

@@ -2,8 +2,9 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from mdp_cli.errors import InputError, Location
@@ -27,7 +28,11 @@ class _JsonPlaces(Places):
         self._children = cache(lambda start: dict(_children(text, start)))
 
     def at(self, position: int) -> Location:
-        return Location(self.whole.file, self._text.count("\n", 0, position) + 1)
+        return Location(self.whole.file, bisect_left(self._line_ends, position) + 1)
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [end.start() for end in re.finditer("\n", self._text)]
 
     def locate(self, route: Route) -> Location:
         position = _after_gap(self._text, 0)

@@ -1,6 +1,6 @@
 """The keys of tables and grids that name states: start, terminal, labels, target and final."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,24 @@ def rescaled(weights: Floats, node: Node, subject: str, notes: list[str]) -> Flo
     return weights / total
 
 
+class Labels(Mapping[str, Mask]):
+    """Each mask is made when it is asked for, since a model may have as many labels as states."""
+
+    def __init__(self, count: int, members: dict[str, Index]) -> None:
+        self._count, self.members = count, members
+
+    def __getitem__(self, name: str) -> Mask:
+        mask = np.zeros(self._count, bool)
+        mask[self.members[name]] = True
+        return mask
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.members)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+
 class StateKeys:
     """Reads those keys. A fault goes to `problems`, and the key counts as left out."""
 
@@ -45,15 +63,15 @@ class StateKeys:
         fields: dict[str, Node],
         header: Header,
         states: Names,
-        labels: dict[str, Mask],
+        labels: dict[str, Index],
         problems: Problems,
         spelling: Callable[[Node], list[str]] = names_in,
     ) -> None:
         self._header, self._states, self._problems, self._spelling = header, states, problems, spelling
-        self.labels, self.notes = labels, list[str]()
+        self.labels, self.notes = Labels(len(states), labels), list[str]()
         with problems.catching():
             for name, node in fields["labels"].items() if "labels" in fields else ():
-                labels[name] = self._set(node)
+                labels[name] = np.flatnonzero(self._set(node))
         self.terminal = np.zeros(len(states), bool)
         self.target: Mask | None = None
         self.start: Floats | None = None
@@ -117,7 +135,7 @@ class StateKeys:
             return members / max(int(members.sum()), 1)
         states, weights, labels = self._numbers(node)
         weights = rescaled(weights, node, "start", self.notes)
-        start = np.bincount(states + 1, weights, len(self._states) + 1)[1:]
+        start = np.bincount(states + 1, weights, len(self._states) + 1)[1:].astype(float)
         for position, members in labels.items():
             start[members] += weights[position] / members.sum()
         return start

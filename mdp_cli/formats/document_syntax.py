@@ -56,8 +56,10 @@ def _keyless_line(lines: list[str], at: int) -> int | None:
 
 def _with_quotes(line: str) -> str | None:
     """The line with the quotes that it needs, if quotes are what it lacks."""
+    if len(line) > _LONGEST_MENDED_LINE:
+        return None
     line = re.sub(r"\s+#[^'\"]*$", "", line).strip()
-    if len(line) > _LONGEST_MENDED_LINE or _parses(line):
+    if _parses(line):
         return None
     candidates = [_quote_indexing(line)]
     if match := re.fullmatch(r"((?:- +)*(?:[\w ]+: +)?)([^{].*)", line):

@@ -1,7 +1,7 @@
 """YAML as plain data, built from the parser's events so that every scalar stays as it was typed."""
 
-import math
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from functools import cache, cached_property, reduce
 from itertools import pairwise
@@ -27,6 +27,7 @@ from mdp_cli.formats.document import (
 )
 
 MAX_ALIASED_VALUES = 5_000_000
+_MERGE = "<<"  # in quotes, it is a name
 _Loader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STARTS = (event_types.SequenceStartEvent, event_types.MappingStartEvent)
 _ENDS = (event_types.SequenceEndEvent, event_types.MappingEndEvent)
@@ -99,11 +100,15 @@ class _YamlPlaces(Places):
         return [(match[0], Location(self.whole.file, line)) for match, line in found if match]
 
     def lends_anchors(self, key: str) -> bool:
-        if "&" not in self._text:
-            return False
-        lines = self._key_lines(())
-        end = min((line for line in lines.values() if line > lines[key]), default=math.inf)
-        return any(lines[key] <= anchor < end <= alias for anchor, alias in self._builder.last_uses.items())
+        return "&" in self._text and self._key_lines(())[key] in self._lending_lines
+
+    @cached_property
+    def _lending_lines(self) -> set[int]:
+        lines = sorted(self._key_lines(()).values())
+        uses = (
+            (bisect(lines, anchor), bisect(lines, alias)) for anchor, alias in self._builder.last_uses.items()
+        )
+        return {lines[owner - 1] for owner, user in uses if 0 < owner < user}
 
 
 def _leaf(value: Any, end: int) -> _Placed | None:
@@ -129,7 +134,7 @@ class _Builder:
         events: Iterator[Any] = iter(_Loader(text).get_event, None)
         if "(" in text and re.search(r"[\[{](?![]}])", text):
             events = _rejoined(events)
-        is_bare = not (self._placing or "&" in text or "!" in text)
+        is_bare = not (self._placing or "&" in text or "!" in text or _MERGE in text)
         scalar = event_types.ScalarEvent
         items: list[Any] = []
         open_collections: list[tuple[list[Any], Any]] = []
@@ -160,7 +165,7 @@ class _Builder:
 
     def _scalar(self, event: Any) -> Any:
         value = event.value or _empty(event)
-        if self._placing and value is not None:
+        if value == _MERGE or (self._placing and value is not None):
             value = _Placed(value)
             value.line, value.last_line = event.start_mark.line + 1, event.end_mark.line + 1
             value.style = event.style
@@ -202,8 +207,9 @@ class _Builder:
             raise self._error("a key of this mapping is missing, or is not plain text", start, hint)
         if 2 * len(mapping) < len(items):
             raise self._repeated(items[::2], items[1::2])
-        if "<<" in mapping and not isinstance(mapping["<<"], str):
-            sources = mapping.pop("<<")
+        is_merging = _MERGE in mapping and not next(key for key in mapping if key == _MERGE).style
+        if is_merging and not isinstance(mapping[_MERGE], str):
+            sources = mapping.pop(_MERGE)
             merged: dict[str, Any] = {}
             for source in sources if isinstance(sources, list) else [sources]:
                 if not isinstance(source, dict):

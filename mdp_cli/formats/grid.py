@@ -78,11 +78,10 @@ def read_grid(root: Node, header: Header) -> Draft:
     problems.raise_any()
 
     board = _Board(terrain)
-    labels = {
-        symbol: board.kind == kind
-        for kind, (symbol, cell) in enumerate(terrain.cells.items())
-        if not cell.wall
-    }
+    by_kind = np.split(
+        board.states[np.argsort(board.kind, kind="stable")], np.bincount(board.kind).cumsum()[:-1]
+    )
+    labels = {symbol: states for symbol, states in zip(terrain.cells, by_kind, strict=False) if len(states)}
     keys = StateKeys(fields, header, board.names, labels, problems, cell_names)
     stated = {*amounts, *(key for cell in terrain.cells.values() for key in cell.amounts)}
     with problems.catching():
@@ -154,7 +153,7 @@ class _Board:
     def __init__(self, terrain: Terrain) -> None:
         self._cells = terrain.cells
         is_open = ~np.array([cell.wall for cell in terrain.cells.values()])[terrain.kinds]
-        self.state_at = np.full(is_open.shape, -1, np.int32)
+        self.state_at: Index = np.full(is_open.shape, -1, np.int32)
         self.states = np.arange(is_open.sum(), dtype=np.int32)
         self.state_at[is_open] = self.states
         self.names = CellNames(self.state_at)

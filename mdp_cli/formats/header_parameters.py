@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ FILE_KEYS = Keys("file")
 SETTINGS = ("discount", "discount_rate", "horizon")
 MAX_COMPUTED_ITEMS = 10_000_000
 _LONGEST_CHAIN = 16
+_DECIMAL = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?")
 _TRUTH = {"true": 1, "false": 0}
 
 
@@ -101,7 +103,9 @@ class Constants(Mapping[str, Any]):
             from mdp_cli.expressions import evaluate_constant, names_in
 
             named = {name: self[name] for name in sorted(names_in(text)) if name in self}
-            return evaluate_constant(text, self._values | named)
+            with suppress(InputError):
+                return evaluate_constant(text, named)
+            return evaluate_constant(text, self._values | named)  # with every name, to suggest from
         if math.isnan(value):
             raise InputError(f"'{text}' is not a number")
         return value
@@ -125,6 +129,9 @@ class Constants(Mapping[str, Any]):
                 raise node.expected("a number, a list or {file: NAME.csv}")
             return read_numbers(named_file(fields["file"], folder)).tolist()
         if node.is_list:
+            with suppress(TypeError):
+                if all(map(_DECIMAL.fullmatch, node.value)):
+                    return list(map(_decimal, node.value))
             if node.value and all(map(self._is_word, node.value)):
                 return list(node.value)
             return [self._parameter(element, folder) for element in node.elements()]
@@ -132,8 +139,8 @@ class Constants(Mapping[str, Any]):
             raise node.expected("a number or a list")
         if (text := node.text()).lower() in _TRUTH:
             return _TRUTH[text.lower()]
-        if re.fullmatch(r"[-+]?\d{1,18}", text):
-            return int(text)
+        if _DECIMAL.fullmatch(text):
+            return _decimal(text)
         with node.locating():
             value = self.evaluate(text)
             self._computed_items += size_of(value, MAX_COMPUTED_ITEMS - self._computed_items, len(node.path))
@@ -147,6 +154,10 @@ class Constants(Mapping[str, Any]):
         if not isinstance(value, str) or not value.isidentifier():
             return False
         return value not in self and value.lower() not in _TRUTH and plain_number(value) is None
+
+
+def _decimal(text: str) -> float:
+    return int(text) if len(text) <= 18 and text.lstrip("-+").isdecimal() else float(text)
 
 
 def named_file(node: Node, folder: Path) -> Path:

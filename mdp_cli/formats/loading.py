@@ -3,6 +3,7 @@
 import os
 from dataclasses import fields, replace
 from functools import cache, partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from mdp_cli.errors import InputError, Location, did_you_mean
@@ -27,15 +28,19 @@ def load(source: FileName, **options: Any) -> "Model":
     The keywords override the file, as the command line's options do: discount, discount_rate, horizon,
     criterion, target, terminal, objective, parameters, reward and input_format.
     """
+    return load_model(source, keyword_options(options))
+
+
+def keyword_options(options: dict[str, Any]) -> Options:
     known = [option.name for option in fields(Options)]
     if unknown := next((name for name in options if name not in known), None):
-        raise TypeError(f"load() has no keyword '{unknown}'. {did_you_mean(unknown, known)}")
+        raise TypeError(f"there is no keyword '{unknown}'. {did_you_mean(unknown, known)}")
     given = {name: value for name, value in options.items() if value is not None}
     terminal = given.pop("terminal", ())
     names = (terminal,) if isinstance(terminal, str | int) else terminal
     if "target" in given:
         given["target"] = str(given["target"])
-    return load_model(source, Options(**given, terminal=tuple(map(str, names))))
+    return Options(**given, terminal=tuple(map(str, names)))
 
 
 def load_model(source: FileName, options: Options) -> "Model":
@@ -116,7 +121,8 @@ def _read(root: Node, options: Options, source: FileName) -> "Draft":
 def _no_model(root: Node, is_policy: bool) -> InputError:
     if is_policy:
         return root.error("this is a policy, not a model", "Use it with: mdp evaluate --policy FILE")
-    for key, node in root.items():
+    first_keys = [(key, root.child(key)) for key in islice(root.value, 100)]
+    for key, node in first_keys:
         if _KIND_KEYS.find(key):
             return node.error(f"'{key}' is empty", "Indent the lines that belong under it.")
     if root.known_fields(Keys("map")):
@@ -126,7 +132,7 @@ def _no_model(root: Node, is_policy: bool) -> InputError:
             "unknown key 'states'", "Rules have 'state', and a table 'transitions'."
         )
     known = MODEL_KEYS + _KIND_KEYS + Keys("states", "actions")
-    for key, node in root.items():
+    for key, node in first_keys:
         if not known.find(key) and (near := close_match(key, _KIND_KEYS.names)):
             return node.error(f"unknown key '{key}'", near)
     hint = "'mdp example' lists models of each kind."

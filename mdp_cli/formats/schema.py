@@ -1,7 +1,5 @@
 """JSON Schemas of models and policies, for editors. The keys come from the readers themselves."""
 
-from typing import Any
-
 from mdp_cli.formats.document import Keys
 from mdp_cli.formats.grid import GRID_KEYS, GRID_MODEL_KEYS, MOVES, SLIP_KEYS
 from mdp_cli.formats.grid_cells import CELL_KEYS
@@ -10,6 +8,7 @@ from mdp_cli.formats.policies import POLICY_KEYS, UNIFORM
 from mdp_cli.formats.schema_parts import (
     AMOUNTS,
     ANY,
+    DECISION,
     DEFINITIONS,
     FLAG,
     NAME,
@@ -39,10 +38,10 @@ _SETTINGS = {
     "description": told("Free text.", NAME),
     "discount": told("What a reward is worth one step later, from 0 to 1.", NUMBER, minimum=0, maximum=1),
     "discount_rate": told("The discount per unit of time, in continuous time.", NUMBER, minimum=0),
-    "criterion": told("What a state's value means.", {"enum": list(CRITERIA)}),
-    "time": told("In continuous time, outcomes have a rate in place of p.", {"enum": list(TIMES)}),
+    "criterion": told("What a state's value means.", {"enum": [*CRITERIA, None]}),
+    "time": told("In continuous time, outcomes have a rate in place of p.", {"enum": [*TIMES, None]}),
     "horizon": told("The number of decisions.", NUMBER, minimum=0),
-    "objective": told("A model with only costs is minimised by default.", {"enum": list(_OBJECTIVES)}),
+    "objective": told("A model with only costs is minimised by default.", {"enum": [*_OBJECTIVES, None]}),
     "parameters": PARAMETERS,
 }
 _COLUMNS = {
@@ -128,24 +127,23 @@ def _grid() -> Schema:
         "moves": told("4, 8 or a list of moves.", moves),
     }
     own = {"grid": told("A world of cells.", either(record(GRID_KEYS, grid, required=["map"]), _MAP))}
-    place = either(NAME, list_of({"type": "integer"}, minItems=2, maxItems=2))
+    place = either(NAME, list_of(NUMBER, minItems=2, maxItems=2))
     return record(GRID_MODEL_KEYS, _SETTINGS | _state_keys(place) | own, is_root=True)
 
 
 def _policy() -> Schema:
-    decision = either(NAME, mapping_of(NUMBER))
     row = {"type": "object", "required": ["state"]}
-    body = either({"const": UNIFORM}, NAME, mapping_of(decision), _MAP, list_of(either(POLICY_RULE, row)))
-    keys: dict[str, Any] = {
+    body = either({"const": UNIFORM}, NAME, mapping_of(DECISION), _MAP, list_of(either(POLICY_RULE, row)))
+    keys = {
         **_SETTINGS,
         "model": told("The model's file, relative to this one.", NAME),
         "policy": told("state: action pairs, a map of arrows, a list of rules, or uniform.", body),
-        "default": told("The action of every state that is left out.", decision),
+        "default": told("The action of every state that is left out.", DECISION),
         "stages": told("A policy for each decision, the first one first.", list_of(ANY)),
         "options": told("Settings for the model that this file names.", mapping_of(ANY)),
         "values": told("Starting values, for --initial.", mapping_of(NUMBER)),
     }
-    result = {"required": ["policy"], "properties": {"policy": mapping_of(decision)}}
+    result = {"required": ["policy"], "properties": {"policy": mapping_of(DECISION)}}
     written = record(POLICY_KEYS, keys, is_root=True)
     # Without the key 'policy' a file may be the mapping alone, so the known keys are only offered.
     return _when("criterion", either(result, body), _when("policy", written, either(written, body)))

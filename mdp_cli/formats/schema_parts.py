@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mdp_cli.formats.document import UNREAD_KEY, Keys
+from mdp_cli.formats.document import FLAGS, UNREAD_KEY, Keys
 from mdp_cli.formats.header_parameters import FILE_KEYS
 
 Schema = dict[str, Any]
@@ -13,7 +13,7 @@ TEXT: Schema = {"type": "string"}
 # An editor reads names such as 007, on and null as other types. Null also stands for a key left out.
 NAME: Schema = {"type": ["string", "number", "boolean", "null"]}
 NUMBER: Schema = {"type": ["number", "string", "null"]}  # text is an expression
-FLAG: Schema = {"enum": [True, False, "yes", "no", "on", "off", 1, 0]}
+FLAG: Schema = {"enum": [True, False, *FLAGS, 1, 0, None]}
 
 
 def told(description: str, schema: Schema, **limits: Any) -> Schema:
@@ -25,7 +25,7 @@ def either(*options: Schema) -> Schema:
 
 
 def list_of(item: Schema, **limits: Any) -> Schema:
-    return {"type": "array", "items": item, **limits}
+    return {"type": ["array", "null"], "items": item, **limits}
 
 
 def mapping_of(value: Schema) -> Schema:
@@ -49,6 +49,7 @@ def record(
     }
 
 
+DECISION = either(NAME, mapping_of(NUMBER))
 _FILE = record(FILE_KEYS, {"file": told("A CSV file with a list or a matrix.", TEXT)}, required=["file"])
 DEFINITIONS = {"parameter": either(NAME, list_of(reference("parameter")), _FILE)}
 PARAMETERS = told("Named numbers and lists, which --set overrides.", mapping_of(reference("parameter")))

@@ -1,8 +1,8 @@
 """The part of the JSON Schemas that describes rules."""
 
-from mdp_cli.formats.document import Keys
-from mdp_cli.formats.header import MODEL_KEYS
 from mdp_cli.formats.schema_parts import (
+    ANY,
+    DECISION,
     FLAG,
     NAME,
     NUMBER,
@@ -14,20 +14,18 @@ from mdp_cli.formats.schema_parts import (
     reference,
     told,
 )
-
-STEP_KEYS = Keys("when", "random", "let", "reward rewards", "cost costs", "next", "outcomes")
-ACTION_KEYS = STEP_KEYS + Keys("choose", "then")
-OUTCOME_KEYS = STEP_KEYS + Keys("p prob probability", "rate")
-RULES_KEYS = MODEL_KEYS + Keys(
-    "state", "where", "reachable", "let", "reward", "cost", "actions", "then", "events"
-)
+from mdp_cli.rules.reading import RULES_KEYS, START_KEYS
+from mdp_cli.rules.reading_steps import ACTION_KEYS, OUTCOME_KEYS, STEP_KEYS
 
 _EXPRESSION = reference("expression")
 _DOMAINS = mapping_of(_EXPRESSION)
 _STEPS = either(list_of(reference("step")), reference("step"))
-_OUTCOMES = list_of(reference("outcome"))
+_OUTCOMES = either(list_of(reference("outcome")), reference("outcome"))
+_CONDITION = reference("condition")
 _STEP = {
-    "when": told("A condition. An action is available, and a step is run, only where it holds.", NAME),
+    "name": told("A title.", NAME),
+    "description": told("Free text.", NAME),
+    "when": told("A condition. An action is available, and a step is run, only where it holds.", _CONDITION),
     "random": told("Named draws, such as poisson(5).", mapping_of(either(NAME, mapping_of(NUMBER)))),
     "let": told("Named expressions.", mapping_of(_EXPRESSION)),
     "reward": told("An amount that is earned.", NAME),
@@ -42,14 +40,15 @@ _STEP = {
 
 RULES_DEFINITIONS = {
     "expression": either(NAME, list_of(_EXPRESSION)),
+    "condition": either(NAME, mapping_of(_EXPRESSION), list_of(_CONDITION)),
     "step": record(STEP_KEYS, _STEP),
     "outcome": record(OUTCOME_KEYS, _STEP),
 }
 POLICY_RULE: Schema = {
     "type": "object",
     "properties": {
-        "when": told("A condition on the state. The first rule that holds is used.", NAME),
-        "action": told("The action. Other keys give the quantities that it chooses.", NAME),
+        "when": told("A condition on the state. The first rule that holds is used.", ANY),
+        "action": told("The action. Other keys give the quantities that it chooses.", DECISION),
     },
     "additionalProperties": NAME,
 }
@@ -57,17 +56,17 @@ POLICY_RULE: Schema = {
 
 def rules_model(settings: dict[str, Schema]) -> Schema:
     actions = mapping_of(record(ACTION_KEYS, _STEP))
-    start = either(mapping_of(NAME), reference("step"), NAME)
+    start = either(_CONDITION, record(START_KEYS, _STEP))
     own = {
         "state": told("A domain for each variable: a..b, a list, or linspace(a, b, n).", _DOMAINS),
-        "where": told("A condition that every state meets.", NAME),
+        "where": told("A condition that every state meets.", _CONDITION),
         "reachable": told("Keep only the states that the start can reach.", FLAG),
         "actions": told("A step for each action.", either(actions, list_of(NAME))),
         "events": told("Outcomes under every action, in continuous time.", _OUTCOMES),
         "start": told("A value for each variable, or a step with random and next.", start),
-        "terminal": told("The condition that ends the process.", _EXPRESSION),
-        "target": told("A condition or a label, for the total and reach criteria.", _EXPRESSION),
-        "labels": told("Named conditions.", mapping_of(NAME)),
+        "terminal": told("The condition that ends the process.", _CONDITION),
+        "target": told("A condition or a label, for the total and reach criteria.", _CONDITION),
+        "labels": told("Named conditions.", mapping_of(_CONDITION)),
         "final": told("What a state pays after the last decision.", NAME),
     }
-    return record(RULES_KEYS, settings | _STEP | own, required=["state"], is_root=True)
+    return record(RULES_KEYS, _STEP | settings | own, required=["state"], is_root=True)

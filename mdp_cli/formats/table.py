@@ -15,7 +15,7 @@ from mdp_cli.formats.table_rates import choices_with_rates
 from mdp_cli.formats.table_rewards import Amounts, read_amounts
 from mdp_cli.formats.table_transitions import read_events, read_transitions
 from mdp_cli.names import ListedNames
-from mdp_cli.types import Floats, Mask
+from mdp_cli.types import Floats, Index, Mask
 
 TABLE_KEYS = MODEL_KEYS + Keys("states", "actions", "transitions", "rewards reward", "costs cost", "events")
 _NAMING_KEYS = ("start", "terminal", "target")  # null may be a state here
@@ -62,7 +62,9 @@ class _Reader:
         )
         self._table.number(problems)
 
-        labels = {name: self._in_order(mask) > 0 for name, mask in entries.labels.items()}
+        labels: dict[str, Index] = {
+            name: np.flatnonzero(self._in_order(mask)) for name, mask in entries.labels.items()
+        }
         self._keys = keys = StateKeys(fields, header, self._table.states, labels, problems)
         for state, detail in listed.details.items():
             keys.terminal[state] |= "terminal" in detail and detail["terminal"].flag()
@@ -111,7 +113,7 @@ class _Reader:
     def _in_order(self, values: Floats | Mask) -> Floats:
         """What a CSV file says of each of its states, in the order of the model's."""
         states = self._table.states.find_all(self._table.entries.following.texts)
-        return np.bincount(states[states >= 0], values[states >= 0], len(self._table.states))
+        return np.bincount(states[states >= 0], values[states >= 0], len(self._table.states)).astype(float)
 
     def _state_amounts(self) -> dict[str, Floats]:
         """Those in the `states` list and in a CSV file of transitions, by kind."""

@@ -118,8 +118,10 @@ class Amounts:
         self._check_repeats(rows, np.array([following, action, state]))
         by_state = (action < 0) & (following < 0)
         for row in np.flatnonzero(by_state & np.isinf(amount))[:MOST_PROBLEMS].tolist():
-            hint = "To rule a state out, forbid the actions that lead to it."
-            problems.add(f"state '{rows.state.name(row)}' has an infinite amount", rows.locate(row), hint)
+            message = f"state '{rows.state.name(row)}' has an infinite amount"
+            problems.add(
+                message, rows.locate(row), "To rule a state out, forbid the actions that lead to it."
+            )
         by_state &= np.isfinite(amount)
         self.of_state += np.bincount(state[by_state], amount[by_state], len(table.states))
         if by_state.all():
