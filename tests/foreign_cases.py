@@ -38,7 +38,7 @@ def refusal(name, content, **options):
 def table(model):
     """{state: {action: (mean amount, {next state: probability})}}. A terminal state gives its own amount."""
     process, found = model.process, {}
-    amounts = np.round(model.settings.sign * process.rewards, 10).tolist()
+    amounts = [round(model.settings.sign * reward, 10) for reward in process.rewards.tolist()]
     for choice, state in enumerate(process.owners.tolist()):
         if model.terminal[state]:
             found[model.states[state]] = amounts[choice]

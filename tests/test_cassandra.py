@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.foreign_cases import either_path, notes, read, refusal, table, within_memory  # noqa: F401
@@ -42,6 +43,7 @@ def test_every_spelling_of_transitions_and_later_entries_replace(moves):
         ("R: wait : * 4 8", [5, 0, 8, 0]),
         ("R: * 1 5 3 7", [2, 1, 7, 3]),
         ("R: * : * : * 3\nR: pump : dry : * 0", [3, 0, 3, 3]),
+        ("R:0:0:0 4 R:0:0:1 9 R:1:0:1 7 R:0:0:1 8 R:1:1:* 1 R:0:1:* 2 R:0:1:* 3 R:0:0:0:* 0", [2, 0, 3, 1]),
         ("R: pump : * : * : * -1", [0, -1, 0, -1]),
     ],
 )
@@ -80,6 +82,26 @@ def test_starts(line, expected):
     assert model.start.tolist() == expected and "only a bound" in notes(model)
 
 
+@pytest.mark.parametrize("seed", range(15))
+def test_random_entries_agree_with_dense_tables(seed):
+    rng = np.random.default_rng(seed)
+    moves, pay, lines = np.zeros((2, 3, 3)), np.zeros((2, 3, 3, 2)), []
+    for _ in range(60):
+        key, dense = ("T", moves) if rng.random() < 0.3 else ("R", pay)
+        odds = (0.1, 0.1, 0.3, 0.9)
+        place = [
+            "*" if rng.random() < wild else rng.integers(n)
+            for n, wild in zip(dense.shape, odds, strict=False)
+        ]
+        value = rng.integers(3) / 4 if key == "T" else rng.integers(9)
+        dense[tuple(slice(None) if field == "*" else field for field in place)] = value
+        lines.append(f"{key}: {' : '.join(map(str, place))} {value}")
+    moves[:, :, 0] = 1 - moves[:, :, 1:].sum(axis=2)
+    lines += [f"T: {action} : {state} : 0 {moves[action, state, 0]}" for action, state in np.ndindex(2, 3)]
+    text = "discount: 0.5 states: 3 actions: 2 observations: 2 O: * : * 0.25 0.75\n" + "\n".join(lines)
+    assert rewards(text) == pytest.approx((moves * (pay @ [0.25, 0.75])).sum(axis=2).T.ravel())
+
+
 def test_the_preamble():
     model = read(
         "m.mdp", "actions: 1 values: cost states: 3 discount: 1.0 T: 0 : * 0.333333 0.333333 0.333331"
@@ -107,6 +129,9 @@ def test_the_content_tells_the_format():
         (TOP + MOVES + "T: pump : * reset", "m.mdp:9: reset needs a start"),
         (SEEN + MOVES + "R: wait 1 2 3 4", "m.mdp:10: in a POMDP, R needs a state"),
         (SEEN + MOVES + "R: * : * : * : drip 1", "the observations need probabilities"),
+        (TOP + "T:0:0:0 1\nT:0:1:0 1\nT:0:2:0 1", "m.mdp:7: unknown state '2'"),
+        (TOP + "T:0:0:0 1\nT:0:1:0 0.5\nT:1:0:0 1\nT:1:1:0 1", "m.mdp:6: state 'start-wet', action 'wait'"),
+        (SEEN + MOVES + "R: 0 : 0 : 0 1", "m.mdp:10: R needs 2 number(s)"),
         (TOP + "states: 2\n", "m.mdp:5: 'states' is given twice"),
         (TOP.replace("start-wet", "dry"), "m.mdp:3: the state 'dry' is declared twice"),
         (TOP.replace("discount", "discuont"), "Did you mean 'discount'"),

@@ -17,23 +17,10 @@ from tests.test_convert import MODELS
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
 OPTIONS = {"discount": 0.5, "objective": "maximize"}
-WORDS = [
-    *"0 1 2 -1 0.5 1/0 1/3 1e999 1e-999 1e308 -inf inf nan 50% 1,000 1_0 ² ٣ é 4294967296".split(),
-    *"\"',;|:#*[]{}()-!$=&@/%\t\r\n \0\x0b\x1c\x85\xa0\u2028\ufeff\ue000",
-    *(
-        "",
-        "9" * 5000,
-        "1e" + "9" * 30,
-        "None",
-        "EXIT",
-        "state",
-        "action",
-        "init",
-        "uniform",
-        "identity",
-        "//[",
-    ),
-]
+NUMBERS = "0 1 2 -1 0.5 1/0 1/3 1e999 1e-999 1e308 -inf inf nan 50% 1,000 1_0 ² ٣ 4294967296"
+KEYWORDS = "None EXIT state action init uniform identity //[ é"
+MARKS = "\"',;|:#*[]{}()-!$=&@/%\t\r\n \0\x0b\x1c\x85\xa0\u2028\ufeff\ue000"
+WORDS = [*NUMBERS.split(), *KEYWORDS.split(), *MARKS, "", "9" * 5000, "1e" + "9" * 30]
 POMDP = f"{test_cassandra.SEEN}start: 0.5 0.5\n{test_cassandra.MOVES}O: * uniform\nR: * : 1 1 2 3 5\n"
 SEEDS = {
     "csv": [
@@ -63,6 +50,7 @@ SEEDS = {
     ],
     "cassandra": [
         {"m.mdp": POMDP + "R: wait : * : * : drip 8\nT: pump : 1 reset\n"},
+        {"m.mdp": "states: 2 actions: a T:a:0:0 1 T:a:1:0 .5 T:a:1:1 .5 R:a:0:0 1 R:a:1:1 2 R:0:1:*:* 3"},
         {"m.mdp": "states: 2 actions: 2 start exclude: 1 T: * identity T: 0:0:1 0 R: 0 1 2 3 4 R: 1:*:1 5"},
     ],
 }
@@ -134,7 +122,7 @@ def damaged_arrays(arrays, rng):
             [-1, 0, 1, 2, 10**6] + [np.nan] * (array.dtype == float)
         )
     else:
-        array = rng.choice([array[1:], array[:0], array[None], array.astype("i1"), array.astype("U3"), None])
+        array = rng.choice([array[1:], array[:0], array[None], array > 0, array.astype("U3"), None])
     return {key: value for key, value in (arrays | {name: array}).items() if value is not None}
 
 

@@ -18,7 +18,8 @@ from tests.foreign_cases import (  # noqa: F401
 pytestmark = pytest.mark.usefixtures("either_path")
 
 FERRY = {
-    "m.tra": "# Transitions (MDP)\n3 4 5\n0 0 2 .75 sail\n0 0 1 1/4 sail \n0 1 0 1\n1 0 0 1e0 row\n2 0 2 1 moor\n",
+    "m.tra": "# Transitions (MDP)\n3 4 5\n"
+    "0 0 2 .75 sail\n0 0 1 1/4 sail \n0 1 0 1\n1 0 0 1e0 row\n2 0 2 1 moor\n",
     "m.sta": "# States\n(x,wet)\n0:(0,false)\n1:(4,true)\n2:(9,false)\n",
     "m.lab": '# Labels\n0="init" 1="deadlock" 2="far bank"\n1: 0\n2: 2\n',
     "m1.srew": '# Reward structure "time"\n# State rewards\n3 2\n0 1\n1 2\n',
@@ -72,6 +73,11 @@ def test_files_as_saved():
         f"{name}.gz": gzip.compress(text.replace("\n", "\r\n").encode()) for name, text in FERRY.items()
     }
     assert table(prism(packed, "m.tra.gz")) == BY_TIME
+
+
+def test_lines_may_come_in_any_order():
+    lines = FERRY["m.tra"].splitlines(True)
+    assert table(prism(FERRY | {"m.tra": "".join(lines[:2] + lines[:1:-1])})) == BY_TIME
 
 
 def test_one_file_may_hold_every_section():

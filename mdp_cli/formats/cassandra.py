@@ -1,13 +1,13 @@
 """Reading Cassandra's .mdp and .pomdp files, as the fully observed model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from mdp_cli.errors import InputError, Location, did_you_mean
 from mdp_cli.files import FileName, origin_of
-from mdp_cli.formats.cassandra_tables import Budget, Rows, Transitions, apply_rewards
+from mdp_cli.formats.cassandra_tables import Budget, Rewards, Rows, Transitions
 from mdp_cli.formats.cassandra_tokens import EVERY, Axis, Statement, Tokens, Which
 from mdp_cli.formats.cells import excerpt
 from mdp_cli.formats.checkers import OBSERVED_NOTE
@@ -41,10 +41,10 @@ def read(source: FileName, options: Options) -> Draft:
     states, actions = frame.states, frame.actions
     rows = _read_rows(entries["T"], frame, states)
     transitions = Transitions(rows.matrix(), actions.count)
-    amounts = _read_rewards(entries, frame, transitions)
 
     def locate(state: int, action: int) -> Location:
-        return (rows.last_entry(state, action) or preamble["states"]).location
+        position = rows.last_position[state, action]
+        return tokens.locate(position - 1) if position >= 0 else preamble["states"].location
 
     state_names, action_names = _names(states), _names(actions)
     if not (listed := np.diff(transitions.matrix.indptr) > 0).all():
@@ -54,6 +54,7 @@ def read(source: FileName, options: Options) -> Draft:
     notes = [OBSERVED_NOTE] if frame.observations else []
     if settings.criterion == "total" and options.criterion is None and options.discount is None:
         notes.append("The file's discount is 1, so the sum may be infinite. --horizon limits the steps.")
+    amounts = _read_rewards(entries, frame, transitions)
     following, probability = transitions.matrix.indices, transitions.matrix.data
     return Draft(
         states=state_names,
@@ -124,6 +125,8 @@ def _frame(preamble: dict[str, Statement], moves: list[Statement], tokens: Token
 
 
 def _pairs_set(entry: Statement, states: Axis, actions: Axis) -> int:
+    if entry.run is not None:
+        return len(entry.run)
     action, colon, state = [*entry.words[:3], "", "", ""][:3]
     return (actions.count if action == "*" else 1) * (states.count if colon != ":" or state == "*" else 1)
 
@@ -156,9 +159,13 @@ def _read_rows(entries: list[Statement], frame: _Frame, columns: Axis) -> Rows:
     count, width = frame.states.count, columns.count
     rows = Rows(count, frame.actions.count, width, frame.budget)
     for entry in entries:
+        if entry.run is not None:
+            actions, states, places = entry.run_fields(frame.actions, frame.states, columns)
+            rows.set_cells(entry, actions, states, places, entry.run_values())
+            continue
         action, *fields = entry.take_fields(frame.actions, frame.states, columns)
         if len(fields) == 2:
-            rows.set_cell(entry, action, fields[0], fields[1], entry.number())
+            rows.set_cells(entry, action, fields[0], fields[1], entry.number())
             continue
         if entry.words == ["uniform"]:
             block = np.full((1, width), 1 / width)
@@ -176,15 +183,24 @@ def _read_rows(entries: list[Statement], frame: _Frame, columns: Axis) -> Rows:
 
 def _read_rewards(entries: dict[str, list[Statement]], frame: _Frame, transitions: Transitions) -> Floats:
     """The reward of each transition, averaged over what is then observed."""
-    rules = [(entry, *_reward_rule(entry, frame)) for entry in entries["R"]]
+    rules = [(entry, *_reward_rule(replace(entry), frame)) for entry in entries["R"]]
     observed = any(fields[3] is not EVERY or values.shape[2] > 1 for _, fields, values in rules)
-    if frame.observations is None:
-        return apply_rewards(rules, transitions, 1, frame.budget)[:, 0]
-    rows = _read_rows(entries["O"], frame, frame.observations)
-    if not observed:
-        return apply_rewards(rules, transitions, 1, frame.budget)[:, 0]
+    rows = None if frame.observations is None else _read_rows(entries["O"], frame, frame.observations)
+    width = frame.observations.count if frame.observations and observed else 1
+    if rules:
+        frame.budget.spend(transitions.matrix.nnz * width, rules[0][0])
+    table = Rewards(transitions, width, frame.budget)
+    for entry, fields, values in rules:
+        if entry.run is None:
+            table.set(entry, fields, values)
+        else:
+            axes = frame.actions, frame.states, frame.states
+            table.set_run(
+                entry, entry.run_fields(*axes[: 2 if fields[2] is EVERY else 3]), entry.run_values()
+            )
+    if rows is None or not observed:
+        return table.table[:, 0]
 
-    rewards = apply_rewards(rules, transitions, frame.observations.count, frame.budget)
     pairs = transitions.matrix.indices.astype(np.int64) * frame.actions.count + transitions.action
     weights = rows.matrix()[pairs].toarray()
     sums = weights.sum(axis=1)
@@ -194,8 +210,9 @@ def _read_rewards(entries: dict[str, list[Statement]], frame: _Frame, transition
         message = (
             f"{where}: the observations need probabilities that sum to 1, not {sums[proper.argmin()]:.10g}"
         )
-        raise (rows.last_entry(state, action) or rules[0][0]).fault(message)
-    return np.asarray((np.where(weights > 0, rewards, 0) * weights).sum(axis=1) / sums)
+        entry, position = rules[0][0], rows.last_position[state, action]
+        raise InputError(message, entry.tokens.locate(position - 1) if position >= 0 else entry.location)
+    return np.asarray((np.where(weights > 0, table.table, 0) * weights).sum(axis=1) / sums)
 
 
 def _reward_rule(entry: Statement, frame: _Frame) -> tuple[list[Which], Floats]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mdp_cli.engine.process import spans
 from mdp_cli.errors import InputError
 from mdp_cli.formats.cassandra_tokens import EVERY, Statement, Which
 from mdp_cli.outcomes import pair_keys
@@ -39,12 +40,11 @@ class Rows:
         self._blocks = [sparse.csr_array((1, width))]
         self._row_count = 1
         self._row = np.zeros((states, actions), np.int32)  # among the rows of all blocks
-        self._cells: list[tuple[int, int, float, int]] = []  # pair, column, value, entry
-        self._wild_cells: list[tuple[Any, ...]] = []
+        self._cells: list[tuple[Any, ...]] = []  # arrays of pairs, columns, values and positions
         self._stored = 0
-        self._entries: list[Statement] = []
-        self._row_entry = np.full((states, actions), -1, np.int32)
-        self._last_entry = self._row_entry.copy()
+        self._last: Statement | None = None
+        self._row_position = np.full((states, actions), -1, np.int32)  # among the file's tokens
+        self.last_position = self._row_position.copy()
 
     def set_rows(self, statement: Statement, action: Which, state: Which, block: Any) -> None:
         """`block` is one row for all these pairs, or has a row per state."""
@@ -54,43 +54,33 @@ class Rows:
         self._budget.spend(self._pairs[state, action].size + self._width, statement)
         rows = self._row_count + np.arange(block.shape[0])
         self._row[state, action] = rows[0] if len(rows) == 1 else rows[:, None] if action is EVERY else rows
-        self._row_entry[state, action] = self._last_entry[state, action] = len(self._entries)
+        self._row_position[state, action] = self.last_position[state, action] = statement.position
         self._row_count += len(rows)
         self._blocks.append(block)
-        self._entries.append(statement)
+        self._last = statement
 
-    def set_cell(
-        self, statement: Statement, action: Which, state: Which, column: Which, value: float
-    ) -> None:
-        if isinstance(column, slice):
+    def set_cells(self, statement: Statement, action: Any, state: Any, column: Any, value: Any) -> None:
+        """The fields are those of one entry, or arrays with those of a run."""
+        if column is EVERY:
             return self.set_rows(statement, action, state, np.full((1, self._width), value))
-        pairs, entry = self._pairs[state, action], len(self._entries)
-        if pairs.ndim:
-            self._stored += pairs.size
-            self._budget.check(self._stored, statement)
-            self._wild_cells.append(np.broadcast_arrays(pairs.ravel(), column, value, entry))
-        else:
-            self._cells.append((int(pairs), column, value, entry))
-        self._last_entry[state, action] = entry
-        self._entries.append(statement)
-
-    def last_entry(self, state: int, action: int) -> Statement | None:
-        entry = self._last_entry[state, action]
-        return self._entries[entry] if entry >= 0 else None
+        pairs = self._pairs[state, action]
+        position = statement.position if statement.run is None else statement.run
+        self._stored += pairs.size
+        self._budget.check(self._stored, statement)
+        self._cells.append(np.broadcast_arrays(pairs.ravel(), column, value, position))
+        self.last_position[state, action] = position
+        self._last = statement
 
     def matrix(self) -> Any:
         """A row per pair, the actions of a state together."""
         whole, rows = sparse.vstack(self._blocks, format="csr"), self._row.ravel()
-        if self._entries:
-            self._budget.spend(int(np.diff(whole.indptr)[rows].sum(dtype=np.int64)), self._entries[-1])
+        if self._last is not None:
+            self._budget.spend(int(np.diff(whole.indptr)[rows].sum(dtype=np.int64)), self._last)
         matrix = whole[rows]
-        parts = self._wild_cells + (
-            [tuple(map(np.array, zip(*self._cells, strict=True)))] if self._cells else []
-        )
-        if parts:
-            pair, column, value, entry = map(np.concatenate, zip(*parts, strict=True))
-            live = np.flatnonzero(entry > self._row_entry.ravel()[pair])
-            newest = live[np.argsort(-entry[live], kind="stable")]
+        if self._cells:
+            pair, column, value, position = map(np.concatenate, zip(*self._cells, strict=True))
+            live = np.flatnonzero(position > self._row_position.ravel()[pair])
+            newest = live[np.argsort(-position[live], kind="stable")]
             under = matrix.tocoo()
             pair, column = np.append(pair[newest], under.row), np.append(column[newest], under.col)
             kept = np.unique(pair_keys(pair, column), return_index=True)[1]
@@ -121,6 +111,10 @@ class Transitions:
         return self.pair % self.action_count
 
     @cached_property
+    def keys(self) -> Index:
+        return pair_keys(self.pair, self.matrix.indices)
+
+    @cached_property
     def _by_next(self) -> tuple[Index, Index]:
         order = np.argsort(self.matrix.indices, kind="stable")
         return order, np.searchsorted(self.matrix.indices[order], np.arange(self.matrix.shape[1] + 1))
@@ -139,21 +133,34 @@ class Transitions:
         return at if action is EVERY else at[self.action[at] == action]
 
 
-def apply_rewards(
-    rules: list[tuple[Statement, list[Which], Floats]], transitions: Transitions, width: int, budget: Budget
-) -> Floats:
-    """The reward of each transition under each of `width` observations.
+class Rewards:
+    """The reward of each transition under each of `width` observations."""
 
-    A rule has four fields, and values by (state, next state, observation) that may be 1 long on any axis.
-    """
-    if rules:
-        budget.spend(transitions.matrix.nnz * width, rules[0][0])
-    rewards = np.zeros((transitions.matrix.nnz, width))
-    for statement, (action, state, following, observation), values in rules:
-        at = transitions.matching(action, state, following)
-        budget.spend(len(at) * width, statement)
+    def __init__(self, transitions: Transitions, width: int, budget: Budget) -> None:
+        self._transitions, self._width, self._budget = transitions, width, budget
+        self.table = np.zeros((transitions.matrix.nnz, width))
+
+    def set(self, statement: Statement, fields: list[Which], values: Floats) -> None:
+        """Four fields, and values by (state, next state, observation) that may be 1 long on any axis."""
+        transitions, observation = self._transitions, fields[3]
+        at = transitions.matching(*fields[:3])
+        self._budget.spend(len(at) * self._width, statement)
         by_state = transitions.state[at] if values.shape[0] > 1 else 0
         by_next = transitions.matrix.indices[at] if values.shape[1] > 1 else 0
         seen = slice(observation, observation + 1) if isinstance(observation, int) else EVERY
-        rewards[at, seen] = values[by_state, by_next]
-    return rewards
+        self.table[at, seen] = values[by_state, by_next]
+
+    def set_run(self, statement: Statement, fields: list[Index], values: Floats) -> None:
+        """An action and a state for each value, and a next state unless that is *."""
+        transitions = self._transitions
+        pairs = fields[1] * transitions.action_count + fields[0]
+        if len(fields) == 2:
+            counts = transitions.matrix.indptr[pairs + 1] - transitions.matrix.indptr[pairs]
+            self._budget.spend(int(counts.sum(dtype=np.int64)) * self._width, statement)
+            at, values = spans(transitions.matrix.indptr, pairs)[0], np.repeat(values, counts)
+        else:
+            wanted = pair_keys(pairs, fields[2])
+            at = np.minimum(transitions.keys.searchsorted(wanted), len(transitions.keys) - 1)
+            possible = transitions.keys[at] == wanted
+            at, values = at[possible], values[possible]
+        self.table[at] = values[:, None]  # of several for one place, NumPy keeps the last

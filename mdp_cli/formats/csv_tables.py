@@ -168,7 +168,7 @@ def read_rewards(source: FileName, evaluate: Evaluate | None = None) -> Rewards:
 def _read_columns(
     source: FileName, needed: tuple[str, ...], layouts: list[tuple[str, ...]], evaluate: Evaluate | None
 ) -> tuple[dict[str, Cells], Location, list[Cells]]:
-    """The columns by role, where the header is, and the other columns. With no header, the width picks a layout."""
+    """The columns by role, where the header is, and the others. With no header, the width picks a layout."""
     synonyms = {role: names.split() for role, names in _HEADINGS.items()}
 
     def is_header(cells: list[str]) -> bool:

@@ -56,13 +56,6 @@ def keeps_outcomes(model: Model) -> bool:
     return is_listed and not model.settings.continuous
 
 
-def pay_differently(listed: Outcomes) -> bool:
-    """Whether any choice has outcomes with unequal rewards."""
-    return bool(
-        np.any(listed.reward != np.repeat(listed.reward[listed.offsets[:-1]], np.diff(listed.offsets)))
-    )
-
-
 def flatten(model: Model) -> Flat:
     process, settings, notes = model.process, model.settings, []
     if process.transition_count > MAX_LISTED:

@@ -9,6 +9,8 @@ _PADDED = re.compile(r"'('*\s.*|.*\s'*)'", re.DOTALL)
 
 def guard(text: str) -> str:
     """The cell for a name: an apostrophe goes before a formula, and a pair around outer blanks."""
+    if text[:1] not in "'=+-@" and text == text.strip():
+        return text
     cell = f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
     return f"'{text}'" if text != text.strip() or _PADDED.fullmatch(cell) else cell
 

@@ -10,6 +10,7 @@ from mdp_cli.files import FileName
 from mdp_cli.formats.draft import Draft, compile_model
 from mdp_cli.formats.endings import end_episodes
 from mdp_cli.formats.listing import group_outcomes
+from mdp_cli.formats.loading import keyword_options
 from mdp_cli.model import Model
 from mdp_cli.names import ListedNames, NumberedNames
 from mdp_cli.settings import Declared, Options, resolve_settings
@@ -22,7 +23,7 @@ def from_gymnasium(env: Any, **options: Any) -> Model:
 
     Keywords are model options such as `discount`.
     """
-    return compile_model(_draft(env, Options(**options), None))
+    return compile_model(_draft(env, keyword_options(options), None))
 
 
 def read(source: FileName, options: Options) -> Draft:

@@ -1,10 +1,11 @@
-"""The project's own binary format: a compiled model whole, as NumPy arrays and a JSON header."""
+"""Reading the project's own binary format: a compiled model whole, as NumPy arrays and a JSON header."""
 
 import io
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,81 +14,17 @@ from scipy import sparse
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName, display_name, origin_of, read_bytes, unpacked_limit, unpacks_too_far
 from mdp_cli.formats.draft import Draft
-from mdp_cli.formats.flat import (
-    Written,
-    choice_amounts,
-    keeps_outcomes,
-    losses_note,
-    pay_differently,
-    stated_settings,
-)
-from mdp_cli.model import GridLayout, Model
+from mdp_cli.formats.grid_map import CellNames
+from mdp_cli.model import GridLayout
 from mdp_cli.names import Columns, ListedNames, Names, NumberedNames
 from mdp_cli.outcomes import ListedSource, Outcomes, pair_keys
 from mdp_cli.settings import Declared, Options, resolve_settings
 from mdp_cli.types import Index
 
 FORMAT, VERSION = "mdp-cli model", 1
-_PER_STATE = {"terminal": bool, "target": bool, "state_rewards": float, "start": float, "final": float}
+BY_VARIABLES, BY_CELL = "variables", "cells"  # rules that stand for a list of names
+PER_STATE = {"terminal": bool, "target": bool, "state_rewards": float, "start": float, "final": float}
 _SETTINGS = {"discount": float, "discount_rate": float, "horizon": int, "criterion": str, "objective": str}
-
-
-def write(model: Model, unstated: frozenset[str]) -> Written:
-    process, settings, grid = model.process, model.settings, model.grid
-    arrays: dict[str, Any] = {
-        "offsets": process.offsets,
-        "action_ids": model.action_ids,
-        "amounts": choice_amounts(model),
-        "rows": process.rows,
-        "indptr": process.indptr,
-        "indices": process.indices,
-        "weights": process.data * model.rate if settings.continuous else process.data,
-        "cells": None if grid is None else grid.cells,
-        **{name: getattr(model, name) for name in _PER_STATE},
-        **{f"label_{number}": mask for number, mask in enumerate(model.labels.values())},
-        **_outcome_arrays(model),
-    }
-    header = {
-        "format": FORMAT,
-        "version": VERSION,
-        "name": model.name,
-        "description": model.description,
-        "settings": stated_settings(settings, unstated),
-        "continuous": settings.continuous,
-        "costs": settings.reward_sign < 0,
-        "parameters": dict(model.parameters),
-        "reads_discount": model.reads_discount,
-        "labels": list(model.labels),
-        "grid": None if grid is None else {"symbols": grid.symbols, "moves": dict(grid.moves)},
-        "states": _store_names(model.states, "state", arrays),
-        "actions": _store_names(model.actions, "action", arrays),
-    }
-    arrays["header"] = np.frombuffer(
-        json.dumps(header, default=lambda array: array.tolist()).encode(), np.uint8
-    )
-    file = io.BytesIO()
-    np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
-    return Written([file.getbuffer()], losses_note(model, {}))
-
-
-def _outcome_arrays(model: Model) -> dict[str, Any]:
-    """The outcomes as written, where they pay differently: a simulation needs them."""
-    listed = model.outcomes(np.flatnonzero(~model.process.ending)) if keeps_outcomes(model) else None
-    if listed is None or not pay_differently(listed):
-        return {}
-    return {f"outcome_{part}": getattr(listed, part) for part in ("offsets", "next", "weight", "reward")}
-
-
-def _store_names(names: Names, prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
-    columns: dict[str, list[Any] | None] = {}
-    for number, (name, values) in enumerate(names.columns(np.arange(len(names))).items()):
-        columns[name] = None
-        if values.dtype.kind not in "biuf":
-            codes = {word: code for code, word in enumerate(dict.fromkeys(values.tolist()))}
-            columns[name], values = list(codes), np.array([codes[word] for word in values.tolist()], np.int32)
-        arrays[f"{prefix}_column_{number}"] = values
-    listed = None if isinstance(names, NumberedNames) else list(names)
-    return {"count": len(names), "names": listed, "columns": columns}
 
 
 def _require(holds: Any, part: str) -> None:
@@ -152,8 +89,11 @@ def _draft(header: dict[str, Any], arrays: _Arrays, source: FileName, options: O
     )
     count = len(offsets) - 1
     _require(header["states"]["count"] == count, "states")
-    states, actions = _names(header["states"], "state", arrays), _names(header["actions"], "action", arrays)
-    each = {name: arrays.get(name, kind, count) for name, kind in _PER_STATE.items() if name in arrays.stored}
+    grid = None if header["grid"] is None else _grid(header["grid"], arrays.stored["cells"], count)
+    by_cell = grid is not None and header["states"]["names"] == BY_CELL
+    states = CellNames(grid.cells) if grid and by_cell else _names(header["states"], "state", arrays)
+    actions = _names(header["actions"], "action", arrays)
+    each = {name: arrays.get(name, kind, count) for name, kind in PER_STATE.items() if name in arrays.stored}
     _require(
         "start" not in each or (each["start"].min() >= 0 and abs(each["start"].sum() - 1) < 1e-6), "start"
     )
@@ -165,6 +105,7 @@ def _draft(header: dict[str, Any], arrays: _Arrays, source: FileName, options: O
         _require(np.all(action_ids[live] >= 0) and np.all(keys[1:] > keys[:-1]), "action_ids")
     taken = (np.arange(len(owners)) - offsets[owners] if action_ids is None else action_ids)[live]
     _require(taken.max(initial=-1) < len(actions), "actions")
+    _require(grid is None or list(grid.moves) == list(islice(actions, len(grid.moves) + 1)), "moves")
 
     stated = {key: _typed(header["settings"].get(key), kind, key) for key, kind in _SETTINGS.items()}
     if header["reads_discount"] and options.discount not in (None, stated["discount"]):
@@ -194,7 +135,7 @@ def _draft(header: dict[str, Any], arrays: _Arrays, source: FileName, options: O
         parameters=dict(header["parameters"]),
         reads_discount=bool(header["reads_discount"]),
         labels={name: arrays.get(f"label_{number}", bool, count) for number, name in labels},
-        grid=header["grid"] and _grid(header["grid"], arrays.stored["cells"], count),
+        grid=grid,
         source=_source(arrays, owners[live], taken, count),
         locate=lambda state, action: location,
         notes=("The stored target's states still end the process: their transitions were not kept.",)
@@ -208,13 +149,34 @@ def _draft(header: dict[str, Any], arrays: _Arrays, source: FileName, options: O
     )
 
 
-class _TabledNames(ListedNames):
-    def __init__(self, names: list[str], columns: Columns) -> None:
-        super().__init__(names)
-        self._columns = columns
+class _StoredNames(Names):
+    """With no list, the names are those that the variables spell out."""
+
+    def __init__(self, count: int, listed: list[str] | None, columns: Columns) -> None:
+        self._count, self._columns = count, columns
+        self._listed = None if listed is None else ListedNames(listed)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def take(self, indices: Index) -> list[str]:
+        return spelt_out(self.columns(indices)) if self._listed is None else self._listed.take(indices)
+
+    def find_all(self, names: Sequence[str]) -> Index:
+        if self._listed is None:
+            if not any("=" in name for name in names):  # such as a label
+                return np.full(len(names), -1)
+            self._listed = ListedNames(list(self))
+        return self._listed.find_all(names)
 
     def columns(self, indices: Index) -> Columns:
         return {name: values[indices] for name, values in self._columns.items()}
+
+
+def spelt_out(columns: Columns) -> list[str]:
+    """Names such as a=1,b=2."""
+    terms = [[f"{name}={value}" for value in values.tolist()] for name, values in columns.items()]
+    return list(map(",".join, zip(*terms, strict=True)))
 
 
 def _names(stored: dict[str, Any], prefix: str, arrays: _Arrays) -> Names:
@@ -230,9 +192,11 @@ def _names(stored: dict[str, Any], prefix: str, arrays: _Arrays) -> Names:
             columns[name] = np.array(words, object)[arrays.indices(part, len(words), count)]
     if names is None:
         return NumberedNames(count, columns)
+    if names == BY_VARIABLES and columns:
+        return _StoredNames(count, None, columns)
     _require(type(names) is list and len(set(names)) == len(names) == count, f"{prefix}s")
     _require(set(map(type, names)) <= {str}, f"{prefix}s")
-    return _TabledNames(names, columns)
+    return _StoredNames(count, names, columns)
 
 
 def _grid(stored: dict[str, Any], cells: Any, count: int) -> GridLayout:

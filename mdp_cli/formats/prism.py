@@ -61,7 +61,7 @@ def read(source: FileName, options: Options) -> Draft:
         np.append(table.pairs, stuck << 32), return_index=True, return_inverse=True
     )
     listed, named = first < len(table.lines), np.zeros(len(keys), np.int32)
-    named[listed], names = table.names[first[listed]].cells().distinct()
+    named[listed], names = table.names.cells().take(first[listed]).distinct()
     if not listed.all():
         names = list(dict.fromkeys([*names, ""]))
         named[~listed] = names.index("")

@@ -133,7 +133,7 @@ class Spans:
         for row in rows.tolist():
             place = self.text.data.find(character.encode(), at[row], self.ends[row])
             at[row] = self.ends[row] if place < 0 else place
-        return np.minimum(at, self.ends)
+        return np.asarray(np.minimum(at, self.ends))
 
     def _past_spaces(self, at: Index, stops: Index, step: int) -> Index:
         """Moves `at`, in place, over spaces but not beyond `stops`."""

@@ -1,6 +1,7 @@
 """Writing any model as CSV or TSV, with a row per outcome and one per terminal state."""
 
 import re
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
@@ -29,14 +30,14 @@ def write_csv(model: Model, unstated: frozenset[str], delimiter: str = ",") -> W
         if model.target is not None:
             header.append("label")
             stated["target"] = writing.label_for(model, model.target, str)
-            endings += texts([delimiter, delimiter + _cell(stated["target"])])[model.target.astype(int)]
+            endings += texts([delimiter, delimiter + _cells([stated["target"]])[0]])[model.target.astype(int)]
         endings += "\n"
     if stated.get("objective") == (
         "minimize" if settings.costs and settings.criterion != "reach" else "maximize"
     ):
         del stated["objective"]
-    states = texts([_cell(name) + delimiter for name in model.states])
-    actions = texts([_cell(name) + delimiter for name in (*model.actions, "")])  # the last is NO_ACTION
+    states = _cells(model.states) + delimiter
+    actions = _cells([*model.actions, ""]) + delimiter  # the last is NO_ACTION
 
     def pieces(part: slice) -> list[Any]:
         state, action = flat.owners[flat.choice[part]], flat.action_ids[flat.choice[part]]
@@ -67,6 +68,8 @@ def write_csv(model: Model, unstated: frozenset[str], delimiter: str = ",") -> W
     )
 
 
-def _cell(name: str) -> str:
-    text = guard(name)
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+def _cells(names: Iterable[str]) -> Any:
+    cells, special = list(map(guard, names)), _NEEDS_QUOTES.search
+    if special("".join(cells)):
+        cells = ['"' + cell.replace('"', '""') + '"' if special(cell) else cell for cell in cells]
+    return texts(cells)

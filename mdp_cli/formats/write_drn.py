@@ -45,11 +45,10 @@ def write_drn(model: Model, unstated: frozenset[str]) -> Written:
         )
         labels[stated["target"]] = np.pad(target, (0, count - len(target)))
 
-    numerals = texts(list(map(str, range(count))))
-    state_lines = "state " + numerals + " [0]"
+    state_lines = texts([f"state {state} [0]" for state in range(count)])
     for name, mask in labels.items():
         state_lines[mask] += f" {name}" if re.fullmatch(r"\w+", name) else f' "{name}"'
-    state_lines += "\n" + _comments(model, count)
+    state_lines += _comments(model, count)
     names = [_word(name, "_") for name in model.actions]
     actions = texts([f"\taction {name} [" for name in (*names, UNNAMED)])  # the last is NO_ACTION
     first = flat.amount[flat.offsets[:-1]]  # averaging the differences from it keeps a constant exact
@@ -58,7 +57,8 @@ def write_drn(model: Model, unstated: frozenset[str]) -> Written:
     )
     loops = (flat.action_ids == NO_ACTION) & ~np.append(paying, False)[flat.owners]
     amounts += np.where(loops, 0, flat.state_rewards[flat.owners])
-    opens_state, targets = np.diff(flat.owners, prepend=-1) > 0, "\t\t" + numerals + " : "
+    opens_state = np.diff(flat.owners, prepend=-1) > 0
+    targets = texts([f"\t\t{state} : " for state in range(count)])
 
     def pieces(part: slice) -> list[Any]:
         at = np.flatnonzero(flat.offsets[flat.choice[part]] == np.arange(part.start, part.stop))
@@ -128,15 +128,15 @@ def _with_sink(flat: Flat, paying: Mask) -> Flat:
 
 
 def _comments(model: Model, count: int) -> Any:
-    """The line under each state that shows its variables, or else its name."""
+    """The end of each state's line, and the line under it that shows its variables, or else its name."""
     columns = model.states.columns(np.arange(len(model.states)))
     if not columns and isinstance(model.states, NumberedNames):
-        return ""
+        return "\n"
     terms = [
         [f"{name}={value}" for value in values.tolist()]
         if values.dtype != object
         else [_word(f"{name}={value}", " ") for value in values.tolist()]
         for name, values in (columns or {"name": texts(list(model.states))}).items()
     ]
-    rows = ["\t& ".join(row) for row in zip(*terms, strict=True)] + [""]
-    return "//[" + texts(rows[:count]) + "]\n"
+    rows = [*map("\t& ".join, zip(*terms, strict=True)), ""]
+    return texts([f"\n//[{row}]\n" for row in rows[:count]])

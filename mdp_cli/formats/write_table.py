@@ -1,6 +1,5 @@
 """Writing any model as a table in YAML or JSON."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -23,21 +22,27 @@ from mdp_cli.model import Model
 from mdp_cli.types import Floats, Mask
 
 _PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_]\w*|0|[1-9]\d{0,14}", re.ASCII)
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
-_quote = json.JSONEncoder(ensure_ascii=False).encode
+_ESCAPED = re.compile('["\\\\\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]')
 
 
-def _json_text(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", _quote(text))
+def _json_texts(names: list[str]) -> list[str]:
+    if _ESCAPED.search("".join(names)):
+        names = [_ESCAPED.sub(_escape, name) for name in names]
+    return [f'"{name}"' for name in names]
 
 
-def _yaml_text(text: str) -> str:
-    return text if _PLAIN.fullmatch(text) else _json_text(text)
+def _escape(found: re.Match[str]) -> str:
+    return {'"': '\\"', "\\": "\\\\", "\n": "\\n"}.get(found[0], f"\\u{ord(found[0]):04x}")
+
+
+def _yaml_texts(names: list[str]) -> list[str]:
+    forms = zip(names, map(_PLAIN.fullmatch, names), _json_texts(names), strict=True)
+    return [name if is_plain else quoted for name, is_plain, quoted in forms]
 
 
 @dataclass(frozen=True)
 class _Syntax:
-    text: Callable[[str], str]
+    texts: Callable[[list[str]], list[str]]
     opening: str
     between_keys: str
     open_rows: str
@@ -45,9 +50,12 @@ class _Syntax:
     next_row: str
     closing: str
 
+    def text(self, name: str) -> str:
+        return self.texts([name])[0]
 
-_YAML = _Syntax(_yaml_text, "", "\n", "", "\n  - ", "\n  - ", "\n")
-_JSON = _Syntax(_json_text, "{\n  ", ",\n  ", " [", "\n    ", ",\n    ", "\n  ]\n}\n")
+
+_YAML = _Syntax(_yaml_texts, "", "\n", "", "\n  - ", "\n  - ", "\n")
+_JSON = _Syntax(_json_texts, "{\n  ", ",\n  ", " [", "\n    ", ",\n    ", "\n  ]\n}\n")
 
 
 def write_yaml(model: Model, unstated: frozenset[str]) -> Written:
@@ -60,7 +68,7 @@ def write_json(model: Model, unstated: frozenset[str]) -> Written:
 
 def _write(model: Model, unstated: frozenset[str], syntax: _Syntax) -> Written:
     flat = flatten(model)
-    states, actions = (texts(list(map(syntax.text, names))) for names in (model.states, model.actions))
+    states, actions = (texts(syntax.texts(list(names))) for names in (model.states, model.actions))
     keys = _keys(model, flat, states, unstated, syntax.text)
     kept = np.flatnonzero(flat.action_ids[flat.choice] >= 0)
     # A row's fifth column is a cost only under minimize.

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import MAX_BYTES, FileName, atomic_write, extension, refuse_overwrite
-from mdp_cli.formats import npz
 from mdp_cli.formats.flat import Written
 from mdp_cli.formats.write_csv import write_csv, write_tsv
 from mdp_cli.formats.write_drn import write_drn
+from mdp_cli.formats.write_npz import write_npz
 from mdp_cli.formats.write_table import write_json, write_yaml
 from mdp_cli.model import Model
 
@@ -20,7 +20,7 @@ _WRITERS: dict[str, Writer] = {
     "csv": write_csv,
     "tsv": write_tsv,
     "drn": write_drn,
-    "npz": npz.write,
+    "npz": write_npz,
 }
 
 
