@@ -106,6 +106,13 @@ ARITHMETIC = {
 }
 
 
+def without_rounding(total: Value, first: Value) -> Value:
+    """A sum that rounding alone keeps from 0 is 0, or `p: 1 - 0.7 - 0.3` would be an outcome."""
+    if not is_real(total):
+        return total
+    return np.where(abs(total) < np.minimum(2.0**-51 * abs(first), CLOSE), 0.0, total)[()]
+
+
 def _margin(value: Value) -> Value:
     """How far a computed fraction may be off. Whole numbers stay apart however large they are."""
     return np.minimum(CLOSE * abs(value), 0.25)

@@ -9,14 +9,25 @@ import numpy as np
 
 from mdp_cli.errors import InputError, did_you_mean
 from mdp_cli.expressions import lists
-from mdp_cli.expressions.arithmetic import ARITHMETIC, COMPARISONS, FUNCTIONS, Fail, Value, truth
+from mdp_cli.expressions.arithmetic import (
+    ARITHMETIC,
+    COMPARISONS,
+    FUNCTIONS,
+    Fail,
+    Value,
+    truth,
+    without_rounding,
+)
 from mdp_cli.expressions.frames import Failure, Failures, Frame, Term, record
 from mdp_cli.expressions.scope import Scope, constant
 from mdp_cli.expressions.syntax import MOST_NESTING, Locate, Syntax, is_name, parse, quoted
 
 DRAWS = ("bernoulli", "binomial", "poisson", "geometric", "negative_binomial", "uniform", "categorical")
 _MOST_HEIGHT = 2 * MOST_NESTING
-_LIST_MAKERS = {"..": (lists.span, 2, 2), "linspace": (lists.linspace, 3, 3)}
+_LIST_MAKERS: dict[str, tuple[Callable[..., Value], int, float]] = {
+    "..": (lists.span, 2, 2),
+    "linspace": (lists.linspace, 3, 3),
+}
 
 
 def read_term(source: Any, scope: Scope, locate: Locate) -> Term:
@@ -118,12 +129,9 @@ class Checker:
             hint = f"Name it under 'random', as in 'random: {{d: {name}(...)}}', and use that name here."
             raise InputError(f"the draw {name}(...) cannot be part of an expression", self.locate(), hint)
         if name not in known:
-            hint = (
-                "Write * to multiply."
-                if self.scope.role(name)
-                else did_you_mean(name, filter(is_name, known))
-            )
-            raise InputError(f"unknown function '{name}'", self.locate(), hint)
+            near = did_you_mean(name, filter(is_name, known))
+            mend = "Write * to multiply." if self.scope.role(name) else near
+            raise InputError(f"unknown function '{name}'", self.locate(), mend)
 
     def numbers(self, parts: Sequence[Term]) -> None:
         for part in parts:
@@ -146,12 +154,15 @@ class Checker:
 
     def _arithmetic(self, syntax: Syntax, parts: list[Term]) -> Term:
         self.numbers(parts)
+        rounds_twice = len(parts) > 2 or any(part.form == "arithmetic" for part in syntax.parts)
+        may_cancel = rounds_twice and "-" in syntax.detail
 
         def run(frame: Frame, failures: Failures) -> Value:
-            value, fail = parts[0].run(frame, failures), self.failing(syntax, failures)
+            fail = self.failing(syntax, failures)
+            value = first = parts[0].run(frame, failures)
             for sign, part in zip(syntax.detail, parts[1:], strict=True):
                 value = ARITHMETIC[sign](fail, value, part.run(frame, failures))
-            return value
+            return without_rounding(value, first) if may_cancel else value
 
         return Term(run, syntax.text, self.locate)
 
@@ -183,7 +194,7 @@ class Checker:
                 if value.dtype == other.dtype == bool:
                     value = value & other if is_and else value | other
                 else:
-                    value = np.where(undecided, other, value)[()]
+                    value = lists.either(self.failing(syntax, failures), undecided, other, value)
             return value
 
         return Term(run, syntax.text, self.locate)

@@ -126,11 +126,15 @@ class Frame:
                 heir._known[name] = value, failures
         return value, failures
 
+    def parent_row(self, row: int) -> int:
+        return row if self.rows is None else int(self.rows[row])
+
     def story(self, row: int) -> str:
         parts = []
         frame: Frame | None = self
         while frame is not None:
             if frame._tell is not None:
                 parts.append(frame._tell(frame, row))
-            frame, row = frame.parent, row if frame.rows is None else int(frame.rows[row])
+            row = frame.parent_row(row)
+            frame = frame.parent
         return ", ".join(filter(None, reversed(parts)))

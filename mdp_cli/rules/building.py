@@ -1,6 +1,6 @@
 """From states to their choices and rows, a chunk at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,10 +13,11 @@ from mdp_cli.formats.listing import without_residue
 from mdp_cli.progress import Working, tell
 from mdp_cli.rules.choosing import Catalogue, choices_of, chosen_again
 from mdp_cli.rules.draws import PIECE
+from mdp_cli.rules.limits import Forecast
 from mdp_cli.rules.merging import Links, Register, as_matrix, compose, expected, is_sure
 from mdp_cli.rules.periods import Arrive, Merged, Witness, follow, leading_to, retrace
-from mdp_cli.rules.program import Action, Program
-from mdp_cli.rules.sizing import Forecast, Sizer
+from mdp_cli.rules.program import Action, Program, Step
+from mdp_cli.rules.sizing import Sizer
 from mdp_cli.rules.spaces import ActionNames
 from mdp_cli.rules.states import STATE, States
 from mdp_cli.rules.stores import Growing, GrowingMatrix
@@ -67,35 +68,54 @@ def pair_frames(
             yield action, chosen
 
 
+def whole_periods(walk: Walk, frame: Frame, arrive: Arrive) -> Iterator[tuple[Frame, Links]]:
+    """The choices of these states, and where they lead, with no rows shared."""
+    program = walk.program
+    for action in program.actions.values():
+        for chosen in choices_of(action, frame, program):
+            yield chosen, follow(walk, (*action.steps, *program.then), chosen, arrive, action.carried)[0]
+
+
+def try_periods(walk: Walk, frame: Frame, arrive: Arrive) -> None:
+    """The same, only for what `arrive` sees and for faults."""
+    for _ in whole_periods(walk, frame, arrive):
+        pass
+
+
+def follow_start(walk: Walk, step: Step, arrive: Arrive) -> Links:
+    frame = Frame(1, lets=walk.program.lets, tell=lambda frame, row: "the start")
+    return follow(walk, [step], frame, arrive)[0]
+
+
 class Builder:
     """With a top-level `then`, choices first lead to midpoints: the states that it starts from.
 
     Its rows are built once for each midpoint, and the choices that are sure of their midpoint share them.
     """
 
-    def __init__(self, states: States, arrive: Arrive, walk: Walk, forecast: Forecast, sizer: Sizer) -> None:
-        self._states, self._arrive, self._walk, self._sizer = states, arrive, walk, sizer
+    def __init__(self, states: States, walk: Walk, forecast: Forecast, sizer: Sizer) -> None:
+        self._states, self._arrive, self._walk, self._sizer = states, states.arrive, walk, sizer
         self._program: Program = states.program
         self._forecast, self._catalogue = forecast, Catalogue(self._program)
         self._midpoints = Register(list(self._program.variables), self._program.domains)
-        room = partial(Growing, room=forecast.choices, check=sizer.check_growth)
+        room = partial(Growing, room=forecast.choices, check=sizer.limits.check_growth)
         self._owners, self._ids, self._rows = room(np.int32), room(np.int32), room(np.int32)
         totalled = (AMOUNT, SIZE) if self._program.settings.criterion in ("total", "average") else (AMOUNT,)
         self._totals = {name: room(np.float64) for name in totalled}
-        self._matrix = GrowingMatrix(forecast.choices, forecast.own_entries, sizer.check_growth)
+        self._matrix = GrowingMatrix(forecast.choices, forecast.own_entries, sizer.limits.check_growth)
 
-    def build(self, live: Index, task: str | None = "Building the model") -> Built:
+    def build(self, live: Index) -> Built:
         """The choices of these states."""
-        for chunk in chunks(len(live), self._forecast.state_work, self._walk, task):
+        for chunk in chunks(len(live), self._forecast.state_work, self._walk, "Building the model"):
             self._add(list(self._parts(self._states.frame(live[chunk]))))
         actions, renumbered = self._catalogue.settle()
         ids = self._ids.values if renumbered is None else _renumber(self._ids.values, renumbered)
         totals = {name: store.values for name, store in self._totals.items()}
-        matrix, rows = self._matrix.finish(), None
+        matrix, rows = self._matrix, None
         if self._program.then:
-            matrix, rows = self._finish_period(actions, matrix, totals, task)
+            matrix, rows = self._finish_period(actions, matrix.finish(MAX_ENTRIES), totals)
         amounts = without_residue(totals[AMOUNT], totals[SIZE]) if SIZE in totals else totals[AMOUNT]
-        return Built(actions, self._owners.values, ids, amounts, matrix, rows)
+        return Built(actions, self._owners.values, ids, amounts, matrix.finish(len(self._states)), rows)
 
     def _parts(self, frame: Frame) -> Iterator[_Part]:
         arrive = self._midpoints.arrive if self._program.then else self._arrive
@@ -132,8 +152,8 @@ class Builder:
         return rows
 
     def _finish_period(
-        self, actions: ActionNames, mixtures: Any, totals: dict[str, Floats], task: str | None
-    ) -> tuple[Any, Index]:
+        self, actions: ActionNames, mixtures: Any, totals: dict[str, Floats]
+    ) -> tuple[GrowingMatrix, Index]:
         """Runs the top-level `then`. Its rows come first, one per midpoint, and then one per mixture."""
         provisional = self._midpoints.count
         renumbered = self._midpoints.settle()
@@ -145,9 +165,9 @@ class Builder:
         trace = partial(self._trace, actions, mixtures)
         midpoints = Merged(count, self._midpoints.values, self._program, trace)
         entries = self._sizer.shared_entries(midpoints, self._forecast)
-        shared = GrowingMatrix(count + mixtures.shape[0], entries, self._sizer.check_growth)
+        shared = GrowingMatrix(count + mixtures.shape[0], entries, self._sizer.limits.check_growth)
         later = {name: np.zeros(count) for name in totals}
-        for chunk in chunks(count, self._forecast.then_work, self._walk, task and "Building the shared rows"):
+        for chunk in chunks(count, self._forecast.then_work, self._walk, "Building the shared rows"):
             frame = midpoints.derive(np.arange(chunk.start, chunk.stop), lets=self._program.lets)
             links, paid = follow(self._walk, self._program.then, frame, self._arrive)
             shared.extend([as_matrix(links)], None)
@@ -156,13 +176,13 @@ class Builder:
         for name, amounts in later.items():
             if amounts.any():
                 _add_taken(totals[name], np.append(amounts, expected(mixtures, amounts)), rows)
-        self._mix(mixtures, shared, task and "Mixing the shared rows")
-        return shared.finish(), rows
+        self._mix(mixtures, shared)
+        return shared, rows
 
-    def _mix(self, mixtures: Any, shared: GrowingMatrix, task: str | None) -> None:
-        after = shared.finish()
+    def _mix(self, mixtures: Any, shared: GrowingMatrix) -> None:
+        after = shared.finish(len(self._states))
         width = (1 + mixtures.nnz / (mixtures.shape[0] + 1)) * (1 + after.nnz / (after.shape[0] + 1))
-        for chunk in chunks(mixtures.shape[0], width, self._walk, task):
+        for chunk in chunks(mixtures.shape[0], width, self._walk, "Mixing the shared rows"):
             some = mixtures[chunk]
             used, places = np.unique(some.indices, return_inverse=True)
             narrow = sparse.csr_array((some.data, places, some.indptr), (some.shape[0], MAX_ENTRIES))
@@ -181,17 +201,14 @@ class Builder:
         return retrace(self._program, action.steps, frame, wanted, action.carried)
 
 
-def _in_pieces(job: Callable[[slice], Any], count: int) -> None:
-    for first in range(0, count, PIECE):
-        job(slice(first, first + PIECE))
-
-
 def _renumber(numbers: Index, table: Index) -> Index:
     """In place, and so with no second array of that size."""
     table = table.astype(numbers.dtype)
-    _in_pieces(lambda part: numbers.__setitem__(part, table.take(numbers[part])), len(numbers))
+    for first in range(0, len(numbers), PIECE):
+        numbers[first : first + PIECE] = table.take(numbers[first : first + PIECE])
     return numbers
 
 
 def _add_taken(totals: Floats, amounts: Floats, rows: Index) -> None:
-    _in_pieces(lambda part: np.add(totals[part], amounts.take(rows[part]), out=totals[part]), len(rows))
+    for first in range(0, len(rows), PIECE):
+        totals[first : first + PIECE] += amounts.take(rows[first : first + PIECE])

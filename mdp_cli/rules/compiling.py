@@ -7,21 +7,24 @@ import numpy as np
 
 from mdp_cli.errors import InputError, Location
 from mdp_cli.expressions.arithmetic import Value
-from mdp_cli.expressions.frames import Frame
-from mdp_cli.formats.document import Node, Places
+from mdp_cli.expressions.frames import Frame, RowError
+from mdp_cli.expressions.scope import nowhere
+from mdp_cli.formats.document import Node
 from mdp_cli.formats.draft import Draft
 from mdp_cli.formats.header import Header
 from mdp_cli.model import NO_ACTION
-from mdp_cli.rules.building import Builder
+from mdp_cli.rules.building import Builder, follow_start
 from mdp_cli.rules.conditions import ConditionReader
-from mdp_cli.rules.exploring import find_states, follow_start
+from mdp_cli.rules.exploring import find_first_fault, find_states, wider_range
+from mdp_cli.rules.memory import keep_freed_memory
 from mdp_cli.rules.merging import as_matrix
 from mdp_cli.rules.program import Condition, Program
 from mdp_cli.rules.reading import read_program
+from mdp_cli.rules.reading_steps import OnePlace
 from mdp_cli.rules.sizing import Sizer
 from mdp_cli.rules.source import RulesSource
 from mdp_cli.rules.spaces import ActionNames
-from mdp_cli.rules.states import States
+from mdp_cli.rules.states import States, Strayed
 from mdp_cli.rules.walking import Walk
 from mdp_cli.settings import Options
 from mdp_cli.types import Floats, Mask
@@ -30,22 +33,32 @@ from mdp_cli.types import Floats, Mask
 @np.errstate(all="ignore")  # expressions report their own faults
 def compile_rules(root: Node, header: Header) -> Draft:
     try:
-        return _compile(read_program(root, header), header)
+        program = read_program(root, header)
+        return _compile(program, header, is_ended := _ending(program, header.options))
+    except Strayed as error:
+        if wider := wider_range(program, is_ended, error.variable):
+            [problem] = error.problems
+            error.problems = [problem._replace(hint=f"{problem.hint} The domain {wider} would do too.")]
+        raise
     except RecursionError:
         raise root.error("the rules are nested too deeply", "Spread them over more steps.") from None
 
 
-def _compile(program: Program, header: Header) -> Draft:
-    sizer, is_ended = Sizer(program), _ending(program, header.options)
+def _compile(program: Program, header: Header, is_ended: Condition) -> Draft:
+    keep_freed_memory()
+    sizer = Sizer(program)
     states = find_states(program, is_ended, sizer)
     ended = states.evaluate(is_ended, bool)
     live = np.flatnonzero(~ended)
-    forecast = sizer.forecast(states.frame(sizer.sample(live)), len(live), len(states))
+    try:
+        forecast = sizer.forecast(states.frame(sizer.sample(live)), len(live), len(states))
+    except RowError:
+        find_first_fault(states, live)
+        raise
     notes: dict[Any, str] = {}
     walk = Walk(program, notes)
     start = _start(states, walk)
-    built = Builder(states, states.arrive, walk, forecast, sizer).build(live)
-    built.matrix._shape = (built.matrix.shape[0], len(states))
+    built = Builder(states, walk, forecast, sizer).build(live)
     is_finite = program.settings.criterion == "finite"
     width = forecast.then_work * forecast.state_work * len(live) / max(len(built.owners), 1)
     return Draft(
@@ -70,7 +83,7 @@ def _compile(program: Program, header: Header) -> Draft:
 def _condition(program: Program, text: str) -> Condition:
     """From text on the command line."""
     reader = ConditionReader(program.scope, program.variables, program.labels)
-    return reader.read(Node(text, Places(lambda route: None)))  # type: ignore[arg-type, return-value]
+    return reader.read(Node(text, OnePlace(nowhere)))
 
 
 @np.errstate(all="ignore")

@@ -11,23 +11,12 @@ from mdp_cli.expressions.arithmetic import Value, truth
 from mdp_cli.expressions.checking import kind_of
 from mdp_cli.expressions.frames import Failures, Frame, Term
 from mdp_cli.expressions.scope import Scope
+from mdp_cli.expressions.syntax import quoted
 from mdp_cli.formats.document import Node
 from mdp_cli.rules.program import Condition, Variable
-from mdp_cli.rules.reading_steps import place_of, term_of
+from mdp_cli.rules.reading_steps import in_place_of, place_of, term_of
 
-_ASSIGNMENT = re.compile(r"\s*(\w+)\s*=\s*([\w.+-][\w.+\- ]*?)\s*")
-
-
-def named_values(node: Node, variables: Mapping[str, Variable]) -> dict[str, str]:
-    """From text such as 'a=1,b=2'. Empty if it has another form."""
-    matches = [_ASSIGNMENT.fullmatch(part) for part in node.text().split(",")]
-    values = {match[1]: match[2] for match in matches if match}
-    if len(values) != len(matches):
-        return {}
-    for name in values:
-        if name not in variables:
-            raise node.error(f"'{name}' is not a state variable", did_you_mean(name, variables))
-    return values
+_ASSIGNMENT = re.compile(r"\s*(\w+)\s*=\s*([\w.+-]+(?: +[\w.+-]+)*)\s*")
 
 
 class ConditionReader:
@@ -47,16 +36,27 @@ class ConditionReader:
     def term(self, node: Node) -> Term:
         if node.is_list:
             return self._joined(np.logical_or, [self.term(element) for element in node.elements()], node)
-        if node.is_scalar and (values := named_values(node, self._variables)):
-            node = node.holding(values)
+        node = self.assignment(node) or node
         if node.is_mapping:
             return self._joined(np.logical_and, [self._equal(child) for _, child in node.items()], node)
         term = term_of(node, self._scope)
-        if kind_of(term) != "a number" or (not term.reads and not _is_truth(term)):
+        if kind_of(term) != "a number" or _is_value(term):
             example = next(iter(self._variables), "x")
-            message = f"'{term.text}' is not a condition on the state"
+            message = f"{quoted(term.text)} is not a condition on the state"
             raise node.error(message, f"Compare a variable with it, as in '{example} == {term.text}'.")
         return term
+
+    def assignment(self, node: Node) -> Node | None:
+        """The mapping that 'a=1,b=2' stands for, as does a bare value where there is one variable."""
+        if not node.is_scalar or node.text() in self._labels:
+            return None
+        matches = [_ASSIGNMENT.fullmatch(part) for part in node.text().split(",")]
+        values = {match[1]: match[2] for match in matches if match}
+        if len(values) == len(matches):
+            return in_place_of(node, values)
+        if len(self._variables) == 1 and _is_value(term_of(node, self._scope)):
+            return in_place_of(node, dict.fromkeys(self._variables, node.value))
+        return None
 
     def _equal(self, node: Node) -> Term:
         if (name := str(node.key)) not in self._variables:
@@ -82,6 +82,6 @@ class ConditionReader:
         return Term(run, "", place_of(node), reads=frozenset().union(*(part.reads for part in parts)))
 
 
-def _is_truth(term: Term) -> bool:
-    """`terminal: 3` is more likely a state than a way to write true."""
-    return bool(term(Frame(1)).dtype == bool)
+def _is_value(term: Term) -> bool:
+    """`terminal: 3` is no way to write true."""
+    return not term.reads and not term.rank and term(Frame(1)).dtype != bool

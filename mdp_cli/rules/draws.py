@@ -137,13 +137,13 @@ class _Shape(NamedTuple):
     most: Value
     ratio: Callable[[Value], Value]  # P(k + 1) / P(k)
 
-    def reach(self, exponent: float) -> Value:
+    def reach(self, exponent: Value) -> Value:
         """A distance from the mode beyond which less than exp(-exponent) lies."""
         spread = np.sqrt(2 * exponent * self.variance) + exponent * self.scale + abs(self.mean - self.mode)
         return np.ceil(spread) * (self.variance > 0)
 
     def widths(self, tail: float) -> tuple[Value, Value]:
-        exponent = np.where(self.most < np.inf, _UNDERFLOW_EXPONENT, 15 - np.log(tail))
+        exponent = np.where(self.most < np.inf, _UNDERFLOW_EXPONENT, 30 - np.log(tail))
         below = np.minimum(self.mode, self.reach(_UNDERFLOW_EXPONENT))
         return below, np.minimum(self.most - self.mode, self.reach(exponent))
 

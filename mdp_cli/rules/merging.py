@@ -54,7 +54,7 @@ def _ranked(keys: Value, span: int) -> tuple[Index, int]:
     used = np.flatnonzero(is_used)
     if len(used) == span:
         return keys, span
-    table = np.empty(span, np.int64)
+    table: Value = np.empty(span, np.int64)
     table[used] = np.arange(len(used))
     return table.take(keys), len(used)
 
@@ -67,7 +67,7 @@ class Register:
         self._batches: list[dict[str, Value]] = []
         self.count = 0
 
-    def add(self, values: Any, size: int) -> Index:
+    def add(self, values: Mapping[str, Value] | Frame, size: int) -> Index:
         columns = {name: values[name] for name in self._names}
         examples, kinds = distinct([self._key(name, column) for name, column in columns.items()], size)
         self._batches.append(
@@ -157,8 +157,7 @@ def as_matrix(links: Links, width: int = MAX_ENTRIES, places: Index | None = Non
 
 
 def expected(links: Links, amounts: Floats) -> Floats:
-    means: Floats = amounts.take(links) if is_sure(links) else as_matrix(links, len(amounts)) @ amounts
-    return means
+    return np.asarray(amounts.take(links) if is_sure(links) else as_matrix(links, len(amounts)) @ amounts)
 
 
 def compose(first: Links, second: Links) -> Links:

@@ -107,7 +107,8 @@ def last_assignment(name: str, frame: Frame | None, row: int) -> Term | None:
         if isinstance(frame, Merged):
             frame, row = frame.trace(row)
         else:
-            frame, row = frame.parent, row if frame.rows is None else int(frame.rows[row])
+            row = frame.parent_row(row)
+            frame = frame.parent
     return None
 
 

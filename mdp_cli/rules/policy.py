@@ -15,6 +15,7 @@ from mdp_cli.formats.document import Node
 from mdp_cli.formats.document_states import rescaled
 from mdp_cli.model import Model
 from mdp_cli.policy import Policy
+from mdp_cli.progress import Notice, tell
 from mdp_cli.rules.conditions import ConditionReader
 from mdp_cli.rules.program import Condition
 from mdp_cli.rules.reading_steps import term_of
@@ -51,7 +52,7 @@ def read_rule_policy(body: Node, model: Model, parameters: Mapping[str, Any], de
 
     offsets = model.process.offsets
     is_forced, ended = np.diff(offsets) == 1, np.flatnonzero(model.terminal)
-    parts = [(ended, offsets[ended], np.ones(len(ended)))]
+    parts: list[tuple[Index, Index, Floats]] = [(ended, offsets[ended], np.ones(len(ended)))]
     wanted: list[tuple[Index, Index, _Decision]] = []
     left_out = []
     for frame in reader.source.states.frames("Reading the policy"):
@@ -105,7 +106,10 @@ class _Reader:
         """From an action, or {action: probability}."""
         if node.is_mapping:
             weights = np.array([self._weight(child) for _, child in node.items()])
-            named = dict(zip(node.value, rescaled(weights, node, "this rule", []).tolist(), strict=True))
+            notes: list[str] = []
+            named = dict(zip(node.value, rescaled(weights, node, "this rule", notes).tolist(), strict=True))
+            for text in notes:
+                tell(Notice(text))
         else:
             named = {node.text(): 1.0}
         decisions = [self._decision(name, weight, node, choices) for name, weight in named.items()]

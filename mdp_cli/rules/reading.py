@@ -6,19 +6,20 @@ from functools import partial
 from typing import Any
 
 from mdp_cli.errors import InputError, Problems, did_you_mean
-from mdp_cli.expressions.checking import declare_words, expect
+from mdp_cli.expressions.checking import declare_words
 from mdp_cli.expressions.frames import Term
 from mdp_cli.expressions.scope import LABEL, Scope
 from mdp_cli.expressions.syntax import Locate, is_name, parse
 from mdp_cli.formats.document import Keys, Node
 from mdp_cli.formats.header import MODEL_KEYS, Header
 from mdp_cli.rules import program as ops
-from mdp_cli.rules.conditions import ConditionReader, named_values
+from mdp_cli.rules.conditions import ConditionReader
 from mdp_cli.rules.program import Action, Condition, Program, Step, Variable
 from mdp_cli.rules.reading_steps import (
     AMOUNT_KEYS,
     StepReader,
     fixed_domain,
+    in_place_of,
     item_term,
     let_term,
     options_of,
@@ -26,9 +27,11 @@ from mdp_cli.rules.reading_steps import (
     term_of,
 )
 
-RULES_KEYS = (
-    MODEL_KEYS + AMOUNT_KEYS + Keys("state", "where", "reachable", "let", "actions", "then", "events")
+_STEP_HINTS = dict.fromkeys(
+    ("random", "next", "outcomes"), "It belongs in an action, or in a step of 'then'."
 )
+_OWN_KEYS = Keys("state", "where", "reachable", "let", "actions", "then", "events", hints=_STEP_HINTS)
+RULES_KEYS = MODEL_KEYS + AMOUNT_KEYS + _OWN_KEYS
 START_KEYS = Keys("random", "let", "next", "outcomes")
 
 
@@ -39,7 +42,7 @@ def read_program(root: Node, header: Header) -> Program:
 class _Reader:
     def __init__(self, root: Node, header: Header) -> None:
         self.root, self.header, self.problems = root, header, Problems()
-        self.fields = root.fields(RULES_KEYS, self.problems)
+        self.fields = header.without_nulls(root.fields(RULES_KEYS, self.problems))
         self.scope = Scope(header.values())
         self.variables: dict[str, Variable] = {}
         self.lets: dict[str, Term] = {}
@@ -95,7 +98,7 @@ class _Reader:
         return self._optional(key, Node.items) or []
 
     def _declare(self) -> None:
-        """The names that every expression can use. Faults in them would only echo, so they end the reading."""
+        """The names that every expression can use. Faults in them would echo, so they end the reading."""
         variables, lets, labels = map(self._entries, ("state", "let", "labels"))
         if not variables and not self.problems.found:
             hint = "Give each a domain, as in 'stock: 0..20'."
@@ -155,7 +158,7 @@ class _Reader:
 
     def _actions(self, events: tuple[ops.Outcome, ...], node: Node) -> Mapping[str, Action]:
         if node.is_list and all(isinstance(name, str) for name in node.value):
-            node = node.holding(dict.fromkeys(node.value))
+            node = in_place_of(node, dict.fromkeys(node.value))
         if not node.items():
             raise node.error("the model has no actions", "One that does nothing is written 'wait: {}'.")
         actions = {}
@@ -175,8 +178,8 @@ class _Reader:
 
     def _start(self, node: Node) -> Step | Condition:
         if not node.is_mapping:
-            if node.is_scalar and (values := named_values(node, self.variables)):
-                return self._start(node.holding(values))
+            if (assignment := self.conditions.assignment(node)) is not None:
+                return self._start(assignment)
             return self.conditions.read(node)
         self.steps.read_names.clear()
         if node.value and all("=" in key for key in node.value):
@@ -195,11 +198,11 @@ class _Reader:
     def _weighted_states(self, node: Node) -> ops.Branch:
         outcomes = []
         for name, child in node.items():
-            if not (values := named_values(child.holding(name), self.variables)):
+            if (assignment := self.conditions.assignment(child.holding(name))) is None:
                 raise child.error(f"unknown state '{name}'", did_you_mean(name, self.variables))
-            chance = expect(term_of(child, self.scope), "a number", place_of(child))
+            chance = term_of(child, self.scope, "a number")
             self.steps.read_names |= chance.reads
-            move = self.steps.move(child.holding(values), self.scope)
+            move = self.steps.move(assignment, self.scope)
             outcomes.append(ops.Outcome(f"'{name}'", {}, None, chance, (move,)))
         return ops.Branch(tuple(outcomes), False, place_of(node))
 

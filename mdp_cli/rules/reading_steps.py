@@ -13,8 +13,8 @@ from mdp_cli.expressions.checking import DRAWS, Checker, declare_words, expect, 
 from mdp_cli.expressions.frames import Frame, Term
 from mdp_cli.expressions.lists import MOST_ITEMS
 from mdp_cli.expressions.scope import Scope, constant, variable
-from mdp_cli.expressions.syntax import Locate, parse
-from mdp_cli.formats.document import Keys, Node
+from mdp_cli.expressions.syntax import Locate, is_name, parse
+from mdp_cli.formats.document import Keys, Node, Places, Route
 from mdp_cli.formats.text import plain_number
 from mdp_cli.rules import program as ops
 from mdp_cli.rules.domains import TRUTHS, Domain, Points, Range, as_named
@@ -23,7 +23,17 @@ from mdp_cli.rules.program import Action, Operation, Step
 
 MOST_BINDINGS = 50
 AMOUNT_KEYS = Keys("reward rewards", "cost costs")
-STEP_KEYS = Keys("when", "random", "let", "next", "outcomes", "name", "description") + AMOUNT_KEYS
+_HINTS = {
+    "to": "Write the change of state as 'next: {variable: value}'.",
+    "p": "It belongs to an entry of 'outcomes'.",
+    "rate": "It belongs to an entry of 'outcomes' or 'events'.",
+    "then": "Only an action and the top level have a 'then'. Here, use 'outcomes'.",
+    "choose": "Only an action can choose.",
+    "if": "Write 'when'.",
+}
+STEP_KEYS = (
+    Keys("when", "random", "let", "next", "outcomes", "name", "description", hints=_HINTS) + AMOUNT_KEYS
+)
 ACTION_KEYS = STEP_KEYS + Keys("choose", "then")
 OUTCOME_KEYS = STEP_KEYS + Keys("p prob probability", "rate")
 _ROLES = {"choose": "a choice", "random": "a draw", "let": "a let"}
@@ -36,6 +46,21 @@ _OUT_OF_SIGHT = {
 
 def place_of(node: Node) -> Locate:
     return lambda: node.location
+
+
+class OnePlace(Places):
+    """Every part of a value is at one place, which is looked up only for an error."""
+
+    def __init__(self, locate: Locate) -> None:
+        self._locate = locate
+
+    def locate(self, route: Route) -> Any:
+        return self._locate()
+
+
+def in_place_of(node: Node, value: Any) -> Node:
+    """Another value, every part of which is taken to be written where the node is."""
+    return Node(value, OnePlace(place_of(node)), node.path)
 
 
 def term_of(node: Node, scope: Scope, kind: str | None = None) -> Term:
@@ -61,6 +86,14 @@ def item_term(name: str, options: Term) -> Term:
 
 
 def options_of(node: Node, scope: Scope) -> Term:
+    if node.is_list and all(isinstance(item, str) and is_name(item) for item in node.value):
+        unknown = [item for item in node.value if scope.is_free(item) and not scope.role(item)]
+        if unknown and (taken := next((item for item in node.value if not scope.is_free(item)), None)):
+            role = scope.role(taken) or "a number"
+            message = f"this list mixes the word '{unknown[0]}' with '{taken}', which is {role}"
+            raise node.error(
+                message, f"Rename one use of '{taken}', or check the spelling of '{unknown[0]}'."
+            )
     term = term_of(node, scope)
     if term.rank != 1:
         hint = "Write a range a..b, a list [a, b, c] or linspace(a, b, n)."
@@ -79,6 +112,8 @@ def fixed_domain(options: Term, node: Node, scope: Scope, may_repeat: bool) -> D
         raise node.error(f"the domain of '{node.key}' holds an infinite number")
     words = scope.words if options.is_word else TRUTHS if points.dtype == bool else None
     points = numeric(points)
+    if words is None and points.dtype.kind == "i" and len(points) and np.all(np.diff(points) == 1):
+        return Range(int(points[0]), len(points))
     firsts = np.sort(np.unique(as_named(points), return_index=True)[1])
     domain = Points(points[firsts], words)
     if len(firsts) < len(points) and not may_repeat:

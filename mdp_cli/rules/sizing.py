@@ -2,20 +2,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from mdp_cli.engine.process import MAX_ENTRIES
-from mdp_cli.errors import InputError
 from mdp_cli.expressions.frames import Frame
 from mdp_cli.expressions.lists import take
-from mdp_cli.expressions.syntax import Locate
 from mdp_cli.outcomes import TooManyOutcomes
 from mdp_cli.rules import program as ops
 from mdp_cli.rules.choosing import choices_of, options_in, with_options
 from mdp_cli.rules.draws import tables
-from mdp_cli.rules.memory import memory_limit
+from mdp_cli.rules.limits import MOST_COMBINATIONS, Forecast, Limits
 from mdp_cli.rules.merging import Register, distinct
 from mdp_cli.rules.periods import follow, joined
 from mdp_cli.rules.program import Action, Program, Step
@@ -23,37 +19,12 @@ from mdp_cli.rules.states import States
 from mdp_cli.rules.walking import BoundedWalk, Walk
 from mdp_cli.types import Index
 
-MOST_COMBINATIONS = 10**11  # about an hour of work
-_SAMPLE = 4096
+SAMPLE = 4096
 _DRAWN_SAMPLE = 256
 _TRIED_IN_FULL = 6
 _MOST_TRIED_ENTRIES = 3_000_000
 _MOST_TRIED_WORK = 20_000_000
-# The bytes that building and solving take at their peak.
-_STATE_BYTES, _CHOICE_BYTES, _ENTRY_BYTES = 80, 56, 24
 _STANDS_FOR = "#stands for"  # how many rows of the whole a sampled row stands for
-
-
-@dataclass
-class Forecast:
-    """Counts of entries are upper bounds, unless those would not fit."""
-
-    states: float
-    choices: float = 0
-    own_entries: float = 0  # of the actions' steps
-    shared_entries: float = 0  # of the top-level `then`
-    mixed_entries: float = 0  # of choices that are not sure where `then` starts
-    work: float = 0  # combinations of choices and draws to go through
-    state_work: float = 1
-    then_work: float = 1
-
-    @property
-    def entries(self) -> float:
-        return self.own_entries + self.shared_entries + self.mixed_entries
-
-    @property
-    def bytes(self) -> float:
-        return _STATE_BYTES * self.states + _CHOICE_BYTES * self.choices + _ENTRY_BYTES * self.entries
 
 
 class _Probe(Walk):
@@ -67,23 +38,15 @@ class _Probe(Walk):
         some = self._sizer.thinned(frame, _DRAWN_SAMPLE)
         table = next(tables(draw, some, self.tail))
         drawn = self.drawn(draw, table.frame, *self.spread(draw, table))
-        self._sizer.note(f"the draw '{draw.name}'", drawn.size / table.frame.size, draw.locate)
+        self._sizer.limits.note("draw", draw.name, drawn.size / table.frame.size, draw.locate)
         scaled = drawn.derive(values={_STANDS_FOR: drawn[_STANDS_FOR] * (some.size / table.frame.size)})
-        yield self._sizer.thinned(scaled, _SAMPLE)
+        yield self._sizer.thinned(scaled, SAMPLE)
 
 
 class Sizer:
     def __init__(self, program: Program) -> None:
-        self._program, self._limit = program, memory_limit()
+        self._program, self.limits = program, Limits(program)
         self._rng = np.random.default_rng(0)
-        self._factors: dict[str, tuple[float, Locate]] = {}
-        for name, variable in program.variables.items():
-            if not program.reachable:
-                self.note(f"the variable '{name}'", variable.domain.count, variable.term.locate)
-
-    def note(self, factor: str, count: float, locate: Locate) -> None:
-        if count > self._factors.get(factor, (0,))[0]:
-            self._factors[factor] = count, locate
 
     def thinned(self, frame: Frame, most: int) -> Frame:
         """At most so many of the rows, in random order."""
@@ -94,7 +57,7 @@ class Sizer:
 
     def sample_codes(self, states: States) -> Index:
         """Codes drawn evenly from the full product."""
-        codes = np.zeros(16 * _SAMPLE, states.code_type)
+        codes = np.zeros(16 * SAMPLE, states.code_type)
         for domain in states.domains.values():
             codes = codes * domain.count + self._rng.integers(domain.count, size=len(codes)).astype(
                 codes.dtype
@@ -102,64 +65,27 @@ class Sizer:
         return codes
 
     def sample(self, numbers: Index) -> Index:
-        return numbers[self._rng.integers(len(numbers), size=_SAMPLE)] if len(numbers) else numbers
+        return numbers[self._rng.integers(len(numbers), size=SAMPLE)] if len(numbers) else numbers
 
     def forecast(self, sample: Frame, live: float, states: float) -> Forecast:
-        """Raises if the model is too large. `sample` is drawn from the `live` states, which are not terminal."""
+        """Raises if the model is too large. The sample is of the `live` states: those not terminal."""
         sample = sample.derive(values={_STANDS_FOR: np.float64(live / max(sample.size, 1))})
         forecast = self._forecast(sample, live, states, in_full=False)
-        if not self._fits(forecast) and forecast.entries and forecast.work <= MOST_COMBINATIONS:
+        if not self.limits.fit(forecast) and forecast.entries and forecast.work <= MOST_COMBINATIONS:
             forecast = self._forecast(sample, live, states, in_full=True)
-        self.check(forecast)
+        self.limits.check(forecast)
         return forecast
 
     def shared_entries(self, midpoints: Frame, forecast: Forecast) -> float:
         """The same for the rows of the top-level `then`, now that their number is known."""
-        if midpoints.size * forecast.then_work * _ENTRY_BYTES < self._limit / 16:
+        if self.limits.fit(Forecast(0, shared_entries=16 * midpoints.size * forecast.then_work)):
             return forecast.shared_entries + forecast.mixed_entries
-        sample = self.thinned(midpoints.derive(values={_STANDS_FOR: np.float64(1)}), _SAMPLE)
+        sample = self.thinned(midpoints.derive(values={_STANDS_FOR: np.float64(1)}), SAMPLE)
         sample = sample.derive(lets=self._program.lets)
         _, length, work = self._row(self._program.then, sample, (), forecast.states, in_full=True)
         forecast.shared_entries, forecast.work = midpoints.size * length, midpoints.size * work
-        self.check(forecast)
+        self.limits.check(forecast)
         return forecast.shared_entries + forecast.mixed_entries
-
-    def check_growth(self, length: int) -> None:
-        """A last guard, for a model whose bulk the sample has missed."""
-        if length > MAX_ENTRIES or length * _ENTRY_BYTES > self._limit:
-            raise self._refusal(f"over {_count(length)} transitions", length * _ENTRY_BYTES)
-
-    def check(self, forecast: Forecast) -> None:
-        counts = {"states": forecast.states, "choices": forecast.choices, "transitions": forecast.entries}
-        size = "about " + ", ".join(f"{_count(count)} {noun}" for noun, count in counts.items() if count)
-        if forecast.work > MOST_COMBINATIONS:
-            hint = "Draws cost their product in one step, but only their sum in a step each, under 'then'."
-            size = f"about {_count(forecast.work)} combinations of {_count(forecast.states)} states, their choices and draws"
-            raise self._refusal(f"{size}, and the limit is {_count(MOST_COMBINATIONS)}", None, hint)
-        if not self._fits(forecast):
-            raise self._refusal(size, forecast.bytes)
-
-    def _fits(self, forecast: Forecast) -> bool:
-        return forecast.bytes <= self._limit and forecast.choices + forecast.entries <= MAX_ENTRIES
-
-    def _refusal(self, size: str, needed: float | None, hint: str = "") -> InputError:
-        message = f"the model is too large: it has {size}"
-        if needed is not None and needed > self._limit:
-            message += (
-                f", which need about {_gibibytes(needed)} of memory, and there is {_gibibytes(self._limit)}"
-            )
-        elif needed is not None:
-            message += f", and the limit is {MAX_ENTRIES:,} transitions"
-        if not self._factors:
-            return InputError(message, self._program.locate("state")(), hint or None)
-        factor, (count, locate) = max(self._factors.items(), key=lambda item: item[1][0])
-        if factor.startswith("the variable"):
-            hint = "Use coarser units, or keep fewer states with 'where' or 'reachable: true'."
-        elif factor.startswith("the choice") or not hint:
-            hint = "Use coarser units, and put draws that follow every action in the top-level 'then'."
-        return InputError(
-            message, locate(), f"The largest factor is {factor}, with {_count(count)} values. {hint}"
-        )
 
     def _forecast(self, sample: Frame, live: float, states: float, in_full: bool) -> Forecast:
         program, forecast = self._program, Forecast(states)
@@ -177,7 +103,7 @@ class Sizer:
         midpoints = joined(ends, [*program.variables, _STANDS_FOR], program)
         if program.then and midpoints.size:
             count = min(self._kinds(midpoints), forecast.choices + mixed, states)
-            _, length, work = self._row(program.then, self.thinned(midpoints, _SAMPLE), (), states, in_full)
+            _, length, work = self._row(program.then, self.thinned(midpoints, SAMPLE), (), states, in_full)
             forecast.shared_entries, forecast.then_work = count * length, max(work, length)
             forecast.work += count * work
             if mixed:
@@ -201,7 +127,7 @@ class Sizer:
         def one_option(choice: ops.Choose, frame: Frame, told: Frame) -> Iterator[Frame]:
             options = options_in(choice, told)
             counts = np.broadcast_to(options.count, frame.size)
-            self.note(f"the choice '{choice.name}'", float(counts.mean()), choice.options.locate)
+            self.limits.note("choice", choice.name, float(counts.mean()), choice.options.locate)
             rows = np.flatnonzero(counts)
             items = options.item(take(options.start, rows) + self._rng.integers(counts[rows]))
             chosen = with_options(choice, frame, rows, items)
@@ -222,7 +148,7 @@ class Sizer:
                 end = joined(ends, [*self._program.variables, *carried, _STANDS_FOR], self._program)
                 ways = _total(end) / before
                 length, work = min(length * ways, states), work + ways
-                end = self.thinned(end, _SAMPLE).derive(lets=self._program.lets)
+                end = self.thinned(end, SAMPLE).derive(lets=self._program.lets)
         if in_full and length > 1 and work < _MOST_TRIED_WORK:
             length = min(length, self._tried_length(steps, frame, carried, work))
         return end, round(length, 6), work
@@ -254,16 +180,3 @@ class Sizer:
 
 def _total(frame: Frame) -> float:
     return float(frame.column(_STANDS_FOR).sum())
-
-
-def _count(number: float) -> str:
-    if number >= 1e15:
-        return f"10^{round(math.log10(number))}"
-    for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
-        if number >= size:
-            return f"{number / size:.3g} {word}"
-    return f"{round(number):,}"
-
-
-def _gibibytes(count: float) -> str:
-    return f"{count / 2**30:.2g} GiB" if count < 10 * 2**30 else f"{_count(count / 2**30)} GiB"

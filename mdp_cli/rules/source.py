@@ -86,7 +86,7 @@ class RulesSource(Source):
     def outcomes(self, states: Index, actions: Index, limit: int | None = None) -> Outcomes:
         walk = _Listing(self.program, np.inf if limit is None else limit)
         running = np.zeros(len(states))
-        parts = [(np.arange(0), np.arange(0), np.zeros(0), np.zeros(0))]
+        parts: list[tuple[Value, ...]] = [(np.arange(0), np.arange(0), np.zeros(0), np.zeros(0))]
         for action, frame, at in self._frames(states, actions, walk):
             register = Register([STATE, _PAID], {})
 

@@ -10,6 +10,7 @@ import numpy as np
 from mdp_cli.engine.process import offsets_of
 from mdp_cli.errors import did_you_mean
 from mdp_cli.expressions.arithmetic import Value
+from mdp_cli.expressions.frames import Frame
 from mdp_cli.names import Columns, Names
 from mdp_cli.rules.domains import Domain, Located
 from mdp_cli.types import Index
@@ -31,13 +32,13 @@ class Space(Names):
     def __len__(self) -> int:
         return self.product if self.codes is None else len(self.codes)
 
-    def encode(self, values: Mapping[str, Value]) -> Located:
+    def encode(self, values: Mapping[str, Value] | Frame) -> Located:
         """The codes, and where a value is outside its domain."""
         codes: Value = None
         missed = np.False_
         for name, domain in self.domains.items():
             positions, outside = domain.locate(values[name])
-            positions = np.asarray(positions, self.code_type)
+            positions = np.asarray(positions).astype(self.code_type, copy=False)
             codes = positions if codes is None else codes * domain.count + positions
             missed = missed | outside
         return np.asarray(0 if codes is None else codes, self.code_type), missed
@@ -59,6 +60,7 @@ class Space(Names):
         found = np.minimum(self.codes.searchsorted(codes), len(self.codes) - 1)
         return np.where(self.codes[found] == codes, found, -1)
 
+    @np.errstate(all="ignore")
     def find_values(self, values: Mapping[str, Value]) -> Index:
         if not self.product:
             return np.full(np.broadcast(*values.values()).shape, -1)

@@ -13,11 +13,18 @@ from mdp_cli.progress import Working, tell
 from mdp_cli.rules.domains import Range, number_text
 from mdp_cli.rules.draws import PIECE
 from mdp_cli.rules.periods import last_assignment
-from mdp_cli.rules.program import Program
+from mdp_cli.rules.program import Program, Variable
 from mdp_cli.rules.spaces import Space
+from mdp_cli.rules.walking import WEIGHT
 from mdp_cli.types import Index
 
 STATE = "#state"  # the column with the number of the state that the period began in
+
+
+class Strayed(RowError):
+    """A variable has left its domain."""
+
+    variable: str
 
 
 class States(Space):
@@ -68,30 +75,26 @@ class States(Space):
         hint = "Limit the action with 'when', or loosen the condition."
         return RowError(message, next(moves, where).locate, hint, end, row)
 
-    def _outside(self, end: Frame, missed: Value) -> InputError:
-        row = int(np.argmax(missed * end.column("#weight")))
-        row = row if np.broadcast_to(missed, end.size)[row] else int(np.argmax(missed))
+    def _outside(self, end: Frame, missed: Value) -> Strayed:
+        """Shows the likeliest way out."""
+        row = int(np.argmax(np.where(missed, end.column(WEIGHT), -1)))
         name = next(n for n, domain in self.domains.items() if domain.locate(end.column(n)[row])[1].any())
-        variable, values = self.program.variables[name], end.column(name)
+        variable, value = self.program.variables[name], end.column(name)[row].item()
         term = last_assignment(name, end, row) or variable.term
-        domain, value = variable.domain, values[row].item()
         text = self.program.scope.words[value] if variable.term.is_word else number_text(value)
-        if domain.words is not None:
-            hint = f"Add {text} to the domain, or give {name} one of its values."
-        elif domain.lowest <= value <= domain.highest:
-            hint = self._between(name, term.text)
-        else:
-            lowest, highest = variable.bounds or (number_text(domain.lowest), number_text(domain.highest))
-            hint = f"Keep it inside with 'clip({term.text}, {lowest}, {highest})', or limit the action with 'when'."
-            if isinstance(domain, Range) and np.isfinite(values).all():
-                wide = (
-                    int(np.floor(min(values.min(), domain.lowest))),
-                    int(np.ceil(max(values.max(), domain.highest))),
-                )
-                hint += f" Or widen the domain: {wide[0]}..{wide[1]} holds the values met so far."
-        return RowError(f"{name} becomes {text}, outside its domain {domain}", term.locate, hint, end, row)
+        message = f"{name} becomes {text}, outside its domain {variable.domain}"
+        error = Strayed(message, term.locate, _mend(variable, value, term.text), end, row)
+        error.variable = name
+        return error
 
-    def _between(self, name: str, text: str) -> str:
-        if isinstance(self.domains[name], Range):
-            return f"It must be a whole number, as 'round({text})' or 'floor({text})' is."
-        return "It lies between two points. Round it to one, or choose the next point itself with 'choose'."
+
+def _mend(variable: Variable, value: float, text: str) -> str:
+    domain = variable.domain
+    if domain.words is not None:
+        return "Add it to the domain, or assign a value that is there."
+    if not domain.lowest <= value <= domain.highest:
+        lowest, highest = variable.bounds or (number_text(domain.lowest), number_text(domain.highest))
+        return f"Keep it inside with 'clip({text}, {lowest}, {highest})', or rule the case out with 'when'."
+    if isinstance(domain, Range):
+        return f"It must be a whole number, as 'round({text})' is."
+    return "It lies between two points. Round it to one, or choose the next point itself with 'choose'."

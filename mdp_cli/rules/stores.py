@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mdp_cli.engine.process import MAX_ENTRIES
 from mdp_cli.types import Index
 
 _SPARE = 1.125
@@ -59,9 +58,9 @@ class GrowingMatrix:
             self._data.extend([part.data])
             self._indptr.extend([part.indptr[1:] + first])
 
-    def finish(self) -> Any:
+    def finish(self, width: int) -> Any:
         """The rows so far, over the same memory."""
-        matrix = sparse.csr_array((self.row_count, MAX_ENTRIES))
+        matrix = sparse.csr_array((self.row_count, width))
         # The constructor would copy arrays that fill less than half of their room.
         matrix.data, matrix.indices, matrix.indptr = (
             self._data.values,

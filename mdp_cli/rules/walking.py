@@ -163,7 +163,7 @@ class Walk:
         ways = [(o, o.rest, _chances(o, own, held)) for (o, own), held in zip(pairs, holds, strict=True)]
         if branch.has_rates:
             return ways
-        sums = sum(chances for _, _, chances in ways)
+        sums: Value = sum(chances for _, _, chances in ways)
         if (is_short := abs(sums - 1) > SUM_TOLERANCE).any():
             # An outcome that is skipped keeps its probability, and changes nothing.
             for (outcome, own), held in zip(pairs, holds, strict=True):

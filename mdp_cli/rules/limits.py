@@ -1,0 +1,100 @@
+"""How large a model may be, and the refusal of one that is larger."""
+
+import math
+from dataclasses import dataclass
+
+from mdp_cli.engine.process import MAX_ENTRIES
+from mdp_cli.errors import InputError
+from mdp_cli.expressions.syntax import Locate
+from mdp_cli.rules.memory import memory_limit
+from mdp_cli.rules.program import Program
+
+MOST_COMBINATIONS = 10**11  # about an hour of work
+_STATE_BYTES, _CHOICE_BYTES, _ENTRY_BYTES = 64, 44, 24  # at the peak of building and solving
+_MENDS = {
+    "variable": "Use coarser units, or keep fewer states with 'where' or 'reachable: true'.",
+    "choice": "Choose in coarser steps, or from a narrower range.",
+    "draw": "Give each draw a step of its own, in the top-level 'then' if it follows every action.",
+}
+
+
+@dataclass
+class Forecast:
+    """Counts of entries are upper bounds, unless those would not fit."""
+
+    states: float
+    choices: float = 0
+    own_entries: float = 0  # of the actions' steps
+    shared_entries: float = 0  # of the top-level `then`
+    mixed_entries: float = 0  # of choices that are not sure where `then` starts
+    work: float = 0  # combinations of choices and draws to go through
+    state_work: float = 1  # the same for one state's actions
+    then_work: float = 1  # and for one row of `then`
+
+    @property
+    def entries(self) -> float:
+        return self.own_entries + self.shared_entries + self.mixed_entries
+
+    @property
+    def bytes(self) -> float:
+        return _STATE_BYTES * self.states + _CHOICE_BYTES * self.choices + _ENTRY_BYTES * self.entries
+
+
+class Limits:
+    """Also keeps the factors that make the model large, to name them in a refusal."""
+
+    def __init__(self, program: Program) -> None:
+        self._memory, self._locate = memory_limit(), program.locate("state")
+        self._factors: dict[tuple[str, str], tuple[float, Locate]] = {}
+        if not program.reachable:
+            for name, variable in program.variables.items():
+                self.note("variable", name, variable.domain.count, variable.term.locate)
+
+    def note(self, kind: str, name: str, count: float, locate: Locate) -> None:
+        if count > self._factors.get((kind, name), (1,))[0]:
+            self._factors[kind, name] = count, locate
+
+    def fit(self, forecast: Forecast) -> bool:
+        return forecast.bytes <= self._memory and max(forecast.choices, forecast.entries) <= MAX_ENTRIES
+
+    def check(self, forecast: Forecast) -> None:
+        if forecast.work > MOST_COMBINATIONS and self.fit(Forecast(forecast.states, forecast.choices)):
+            size = f"about {_count(forecast.work)} combinations of states, choices and draws"
+            raise self._refusal(f"{size}, and the limit is {_count(MOST_COMBINATIONS)}", "draw")
+        if self.fit(forecast):
+            return
+        counts = {"states": forecast.states, "choices": forecast.choices, "transitions": forecast.entries}
+        size = "about " + ", ".join(f"{_count(count)} {noun}" for noun, count in counts.items() if count)
+        if forecast.bytes <= self._memory:
+            raise self._refusal(f"{size}, and the limit is {MAX_ENTRIES:,} transitions")
+        needed, there = _gibibytes(forecast.bytes), _gibibytes(self._memory)
+        raise self._refusal(f"{size}. They need about {needed} of memory, and there is {there}")
+
+    def check_growth(self, length: int) -> None:
+        """A last guard, for a model whose bulk the sample has missed."""
+        self.check(Forecast(0, own_entries=length))
+
+    def _refusal(self, size: str, suspect: str | None = None) -> InputError:
+        message = f"the model is too large: it has {size}"
+        largest = sorted(self._factors, key=lambda factor: -self._factors[factor][0])[:3]
+        if not largest:
+            return InputError(message, self._locate(), _MENDS["variable"])
+        first, *others = (f"the {f[0]} '{f[1]}' ({_count(self._factors[f][0])} values)" for f in largest)
+        kind = suspect if suspect and any(kind == suspect for kind, _ in largest) else largest[0][0]
+        hint = (
+            f"The largest factor is {first}{', then ' * bool(others)}{' and '.join(others)}. {_MENDS[kind]}"
+        )
+        return InputError(message, self._factors[largest[0]][1](), hint)
+
+
+def _count(number: float) -> str:
+    if number >= 1e15:
+        return f"10^{round(math.log10(min(number, 1e308)))}"
+    for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
+        if number >= size:
+            return f"{number / size:.3g} {word}"
+    return f"{round(number):,}"
+
+
+def _gibibytes(count: float) -> str:
+    return f"{count / 2**30:.2g} GiB" if count < 10 * 2**30 else f"{_count(count / 2**30)} GiB"
