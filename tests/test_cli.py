@@ -12,6 +12,7 @@ import pytest
 
 from mdp_cli import __version__, progress, samples
 from mdp_cli.cli import COMMANDS, messages
+from mdp_cli.report import writers
 
 PYTHON_M = [sys.executable, "-m", "mdp_cli"]
 SLOW = "discount: 0.99\ntransitions: {a: {go: {to: b, reward: 1}}, b: {go: {to: a, reward: 3}}}"
@@ -120,6 +121,19 @@ def test_output_never_replaces_an_input(mdp, victim):
     before = Path(victim).read_bytes()
     assert "input" in mdp("evaluate", "--policy", "policy.yaml", "-o", victim, status=1).stderr
     assert Path(victim).read_bytes() == before
+
+
+@pytest.mark.parametrize(("fault", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "No space"), 1)])
+def test_a_write_that_fails_leaves_the_old_file(mdp, monkeypatch, fault, status):
+    def half_written(record):
+        yield "{"
+        raise fault
+
+    Path("result.json").write_text("old")
+    before = sorted(os.listdir())
+    monkeypatch.setitem(writers.RECORD_FORMATS, "json", half_written)
+    mdp("solve", "gridworld.yaml", "-o", "result.json", status=status)
+    assert (Path("result.json").read_text(), sorted(os.listdir())) == ("old", before)
 
 
 def test_a_stored_result_finds_its_model_and_options(mdp, monkeypatch):

@@ -54,12 +54,14 @@ def test_records_of_any_shape(format, load):
     names = writers.ByName(ListedNames(AWKWARD), np.arange(len(AWKWARD)), np.array(AWKWARD))
     record = {
         "no": [[1, 2], [], {"on": None}, np.float64(math.inf), np.array([-math.inf, math.nan])],
+        "flat": [1e-9, math.inf, "1e5", 3],
         "empty": iter([]),
         "none": writers.ByName(NumberedNames(3), np.arange(0), np.zeros(0)),
         "names": names,
     }
     assert load(text_of(format, record)) == {
         "no": [[1, 2], [], {"on": None}, "inf", ["-inf", None]],
+        "flat": [1e-9, "inf", "1e5", 3],
         "empty": [],
         "none": {},
         "names": {name: name for name in AWKWARD},

@@ -232,6 +232,12 @@ def test_only_certainty_reads_as_0_or_1(mdp):
     assert {"Value at the start: 1e-09", "slim 1e-09 go", "safe ~1 go", "won 1 -", "lost 0 -"} <= shown
 
 
+def test_an_endless_sum_points_to_other_criteria(mdp):
+    shown = mdp("solve", "recycling_robot.yaml", "--discount", "1").stdout
+    assert "Value at the start: inf" in shown
+    assert "--criterion average" in shown
+
+
 def test_many_ties_are_wrapped(mdp):
     model = json.dumps({"discount": 0, "transitions": {"s": {f"choice{n}": "s" for n in range(30)}}})
     shown = mdp("solve", "-", "--q", input=model).stdout

@@ -44,7 +44,7 @@ def model_record(model: Model, file: Path | None = None) -> dict[str, Any]:
         origin = Path(os.path.relpath(origin.parent.resolve() / origin.name, file.parent.resolve()))
     optional = {"discount_rate": settings.discount_rate, "horizon": settings.horizon}
     return {
-        "model": origin.as_posix() if isinstance(origin, Path) else origin,
+        "model": origin.as_posix().encode(errors="replace").decode() if isinstance(origin, Path) else origin,
         "criterion": settings.criterion,
         "discount": None if settings.continuous else settings.discount,
         **{key: value for key, value in optional.items() if value is not None},

@@ -57,7 +57,9 @@ def _remarks(view: View) -> Iterator[str]:
     if result.bias is not None:
         yield "The bound covers the gain, not the bias."
     is_endless = model.settings.criterion in ("total", "reach") and model.settings.horizon is None
-    if is_endless and view.ties is not None:
+    if is_endless and not model.terminal.any() and np.isinf(result.values).all():
+        yield "The process never ends, so the sum is infinite. Try --criterion average, or a discount below 1."
+    elif is_endless and view.ties is not None:
         declared = model.process.first_of(view.ties)
         if np.any(declared[view.states] != result.rule.choices[view.states]):
             yield "Of tied actions, take the first shown: with others a policy may not earn these values."

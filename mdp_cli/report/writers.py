@@ -126,6 +126,8 @@ def _mapping_literals(column: Mappings, keys: list[str]) -> list[str]:
 
 
 def _literal(value: Any) -> str:
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+        return f"[{', '.join(_literals(value))}]"
     return _literals([value])[0]
 
 
@@ -138,11 +140,14 @@ def _woven(count: int, *parts: str | list[str]) -> str:
 
 
 def _is_nested(value: Any) -> bool:
+    """Whether it takes lines of its own. A list of plain numbers or names does not."""
     if isinstance(value, ByName):
         return len(value.indices) > 0
     if isinstance(value, np.ndarray):
-        return value.ndim > 0 and len(value) > 0
-    return isinstance(value, Mapping | list | tuple | Iterator) and bool(value)
+        return value.ndim > 1 and len(value) > 0
+    if isinstance(value, list | tuple):
+        return not set(map(type, value)) <= {str, int, float}
+    return isinstance(value, Mapping | Iterator) and bool(value)
 
 
 def json_text(record: Mapping[str, Any]) -> Iterator[str]:
