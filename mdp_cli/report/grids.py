@@ -9,7 +9,7 @@ from mdp_cli.policy import Policy
 from mdp_cli.report.numbers import SIGNIFICANT, format_numbers
 from mdp_cli.report.text import Screen, width_of
 from mdp_cli.report.view import Decision, View, distinct_decisions, spread
-from mdp_cli.types import Floats, Index
+from mdp_cli.types import Index
 
 _ARROWS = {
     (-1, 0): ("↑", "^"),
@@ -161,7 +161,8 @@ def _marks(
 def _shades(view: View) -> list[int]:
     """Brighter is better."""
     result = view.result
-    merit: Floats = view.model.settings.sign * (result.values if result.bias is None else result.bias)
+    merit = result.values if result.bias is None or view.common_gain is None else result.bias
+    merit = view.model.settings.sign * merit
     finite = merit[np.isfinite(merit)]
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
     share = (merit.clip(low, high) - low) / (high - low) if high > low else np.where(merit < low, 0, 0.5)

@@ -1,19 +1,16 @@
-"""Tables with a row per state: values and actions, action values, and what to change."""
+"""The table with a row per state, and the summary that follows when it is cut short."""
 
-import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from mdp_cli.engine.process import spans
 from mdp_cli.model import Model
 from mdp_cli.policy import Policy
 from mdp_cli.report.numbers import format_numbers
 from mdp_cli.report.text import Screen, counted
 from mdp_cli.report.view import (
-    LONGEST_MIX,
     Action,
     Decision,
     View,
@@ -26,8 +23,6 @@ from mdp_cli.report.view import (
 from mdp_cli.types import Index
 
 _MOST_VARIABLES = 6  # with more, the state's name takes their place
-_MOST_ACTION_COLUMNS = 24
-_ACTIONS_IN_A_ROW = 8
 _MOST_COUNTED_ACTIONS = 5
 
 
@@ -63,7 +58,7 @@ def result_fields(view: View, states: Index) -> list[Field]:
     if result.bias is not None:
         fields.append(Field("bias", format_numbers(result.bias[states], result.error_bound), True))
     if result.loss is not None:
-        fields.append(_loss_field(view, states))
+        fields.append(loss_field(view, states))
     codes, decisions = view.decisions(states)
     return fields + [field._replace(cells=spread(field.cells, codes)) for field in _action_fields(decisions)]
 
@@ -81,14 +76,14 @@ def _action_fields(decisions: list[Decision]) -> list[Field]:
     return [*fields, Field("ties with", others)] if any(others) else fields
 
 
-def _listed(view: View, fields: list[Field]) -> Iterator[str]:
+def listed(view: View, fields: list[Field]) -> Iterator[str]:
     """A table whose first fields are `state_fields`."""
     return view.screen.listed(padded(view.screen, fields), len(state_fields(view.model, view.states[:0])))
 
 
 def listing_lines(view: View) -> Iterator[str]:
     shown = view.cut(view.states)
-    yield from _listed(view, result_fields(view, shown))
+    yield from listed(view, result_fields(view, shown))
     if len(shown) < len(view.states):
         yield from cut_notice(view, len(shown), counted(len(view.states), "state"))
         yield ""
@@ -139,86 +134,12 @@ def _ranges(actions: list[Action]) -> str:
     return f"({','.join(ranges)})" if ranges else ""
 
 
-def action_value_lines(view: View) -> Iterator[str]:
-    """A column per action if they are few, else a row per state and action."""
-    model, screen = view.model, view.screen
-    live = view.states[~model.terminal[view.states]]
-    states = view.cut(live)
-    choices, offsets = spans(model.process.offsets, states)
-    rows = np.repeat(np.arange(len(states)), np.diff(offsets))
-    meaning = "" if view.result.bias is None else ", as reward - gain + next bias"
-    yield f"Action values{meaning}{'' if view.ties is None else ' (* marks the best)'}"
-    actions, columns = np.unique(model.actions_of(choices), return_inverse=True)
-    if len(actions) <= min(_MOST_ACTION_COLUMNS, _ACTIONS_IN_A_ROW * len(states)):
-        table = np.full((len(actions), len(states)), "", object)
-        table[columns, rows] = _marked_values(view, choices)
-        fields = [
-            Field(name, list(cells), True)
-            for name, cells in zip(model.actions.take(actions), table, strict=True)
-        ]
-        yield from screen.panels(padded(screen, state_fields(model, states)), padded(screen, fields))
-        if len(states) < len(live):
-            yield from cut_notice(view, len(states), counted(len(live), "state"))
-        return
-    kept = np.arange(len(choices)) if len(live) == 1 else view.cut(np.arange(len(choices)))
-    names = Field("action", model.actions.take(model.actions_of(choices[kept])))
-    values = Field("value", _marked_values(view, choices[kept]), True)
-    yield from _listed(view, [*state_fields(model, states[rows[kept]]), names, values])
-    if len(kept) < (total := int(np.diff(model.process.offsets)[live].sum())):
-        yield from cut_notice(view, len(kept), counted(total, "action value"))
-
-
-def _marked_values(view: View, choices: Index) -> list[str]:
-    texts = view.amounts(view.result.q[choices], view.result.error_bound)
-    if view.ties is None:
-        return texts
-    return [
-        "*" + text if best else text for text, best in zip(texts, view.ties[choices].tolist(), strict=True)
-    ]
-
-
-def comparison_lines(view: View) -> Iterator[str]:
-    """The states whose action is not optimal, the greatest loss first."""
-    result, model, screen = view.result, view.model, view.screen
-    assert result.loss is not None and result.improvements is not None and result.optimum is not None
-    wrong = view.states[result.improvements[view.states] >= 0]
-    ends = view.states[[result.loss[view.states].argmin(), result.loss[view.states].argmax()]]
-    least, loss = _loss_field(view, ends).cells
-    most = f" The greatest loss is {loss}, at {model.states[ends[1]]}."
-    if loss == least:
-        most = "" if loss == "0" else f" The loss is {loss}{' everywhere' if view.asked is None else ''}."
-    if not len(wrong):
-        subject = "first action" if model.settings.horizon else "action"
-        if not result.optimum.converged:
-            yield from screen.wrap(f"The bound is too loose to find a better {subject}.")
-            return
-        scope = "" if view.asked is None else " shown"
-        yield from screen.wrap(f"The policy's {subject} is optimal in every state{scope}.{most}")
-        return
-    yield from screen.wrap(f"{counted(len(wrong), 'state')} should change.{most}")
-    shown = view.cut(wrong[np.argsort(-result.loss[wrong], kind="stable")])
-    takes = decision_texts(model, result.rule, shown)
-    if result.rule.is_random:
-        takes = [textwrap.shorten(text, LONGEST_MIX, placeholder=" ...") for text in takes]
-    fields = [
-        *state_fields(model, shown),
-        Field("takes", takes),
-        Field("for", view.values(shown), True),
-        Field("should take", decision_texts(model, Policy(result.improvements), shown)),
-        Field("for", View(result.optimum, screen).values(shown), True),
-        _loss_field(view, shown),
-    ]
-    yield from _listed(view, fields)
-    if len(shown) < len(wrong):
-        yield from cut_notice(view, len(shown), counted(len(wrong), "state"))
-
-
 def decision_texts(model: Model, rule: Policy, states: Index) -> list[str]:
     codes, decisions = distinct_decisions(model, rule, states)
     return spread(list(map(str, decisions)), codes)
 
 
-def _loss_field(view: View, states: Index) -> Field:
+def loss_field(view: View, states: Index) -> Field:
     result = view.result
     assert result.loss is not None and result.optimum is not None
     return Field(

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from mdp_cli.report import grids, listing, variables
+from mdp_cli.report.action_values import action_value_lines
+from mdp_cli.report.comparison import comparison_lines
 from mdp_cli.report.records import has_stages
 from mdp_cli.report.stages import stage_lines
 from mdp_cli.report.summary import summary_lines
@@ -39,9 +41,9 @@ def _sections(view: View) -> Iterator[Iterable[str]]:
     else:
         yield from _variable_sections(view)
     if result.shows_q and horizon != 0:
-        yield listing.action_value_lines(view)
+        yield action_value_lines(view)
     if result.loss is not None and horizon != 0:
-        yield listing.comparison_lines(view)
+        yield comparison_lines(view)
     if has_stages(result) and horizon is not None and horizon > 1:
         yield stage_lines(view)
     yield view.screen.wrap(" ".join(_remarks(view)))
@@ -58,7 +60,7 @@ def _remarks(view: View) -> Iterator[str]:
         yield "The bound covers the gain, not the bias."
     is_endless = model.settings.criterion in ("total", "reach") and model.settings.horizon is None
     if is_endless and not model.terminal.any() and np.isinf(result.values).all():
-        yield "The process never ends, so the sum is infinite. Try --criterion average, or a discount below 1."
+        yield "The sum is infinite, as the process never ends. Try --criterion average or a discount."
     elif is_endless and view.ties is not None:
         declared = model.process.first_of(view.ties)
         if np.any(declared[view.states] != result.rule.choices[view.states]):

@@ -33,11 +33,13 @@ class TwoWay:
         self._variables = list(columns)
         (down, rows), (across, columns_at) = map(axis_of, columns.values())
         self._points, self._places = (down, across), (rows, columns_at)
-        self._is_dense = len(down) * len(across) <= _MOST_CELLS_PER_STATE * len(view.states)
+        is_dense = len(down) * len(across) <= _MOST_CELLS_PER_STATE * len(view.states)
+        # In a model checker's file, two states may have the same values of both variables.
+        self._is_table = is_dense and np.count_nonzero(self._table(view.states) >= 0) == len(view.states)
 
     def policy_lines(self) -> list[str]:
         """The whole policy if it fits the screen once equal rows and columns are merged, or else a sample."""
-        if not self._is_dense:
+        if not self._is_table:
             return []
         view = self._view
         ties = view.ties if len(view.states) <= _MOST_WITH_TIES else None
@@ -52,21 +54,15 @@ class TwoWay:
         table = self._table(codes)
         for sides in (self._merged(table), *self._samples()):
             shown = table[np.ix_(sides[0].places, sides[1].places)]
-            if lines := _drawn(view.screen, subject, sides, shown, labels):
+            lines = _drawn(view.screen, subject, sides, shown, labels)
+            if lines or (subject == "Action" and (lines := _lettered(view.screen, sides, shown, labels))):
                 return lines
-            used = np.unique(shown[shown >= 0]).tolist() if shown.size <= _MOST_WITH_TIES else []
-            if subject == "Action" and 0 < len(used) <= len(ascii_uppercase):
-                letters = dict(zip(used, ascii_uppercase, strict=False))
-                short = [letters.get(code, "") for code in range(len(labels))]
-                if lines := _drawn(view.screen, subject, sides, shown, short):
-                    legend = "; ".join(f"{letter}: {labels[code]}" for code, letter in letters.items())
-                    return lines + view.screen.wrap(legend)
         return []
 
     def value_lines(self) -> list[str]:
         """The values, or the biases where all gains are equal. Empty if they do not fit the screen."""
         view, bias = self._view, self._view.result.bias
-        if not self._is_dense or len(view.states) > MOST_ROWS * view.screen.width:
+        if not self._is_table or len(view.states) > MOST_ROWS * view.screen.width:
             return []
         if bias is not None and view.common_gain is None:
             return []
@@ -134,3 +130,13 @@ def _drawn(
                     *screen.joined(padded, gap),
                 ]
     return []
+
+
+def _lettered(screen: Screen, sides: tuple[_Side, _Side], shown: Index, labels: list[str]) -> list[str]:
+    """The same with a letter for each action, and a key."""
+    used = np.unique(shown[shown >= 0]).tolist()
+    if len(used) > len(ascii_uppercase):
+        return []
+    letters = dict(zip(used, ascii_uppercase, strict=False))
+    lines = _drawn(screen, "Action", sides, shown, [letters.get(code, "") for code in range(len(labels))])
+    return lines and lines + screen.wrap("; ".join(f"{letters[code]}: {labels[code]}" for code in used))
