@@ -59,6 +59,8 @@ TWO_WAY = "discount: 0.5\nstate: {a: 0..3, w: [x, y]}\nreward: a\nactions: {stay
         (["simulate", path("repair")], "wear"),
         (["simulate", path("shop"), "--episodes", 100], "exact value"),
         (["analyze", path("mm1k")], "long-run share"),
+        (["analyze", path("mm1k"), "--set", "room=900"], "not shown"),
+        (["solve", path("shop"), "--trace", "--method", "vi"], "the result"),
         (["analyze", path("lake")], "expected visits"),
         (["sweep", path("shop"), "--vary", "fee=0:9:4"], "the policy changes"),
         (["sweep", path("shop"), "--vary", "fee=0,9", "--vary", "capacity=3,6"], "changes with capacity"),

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from mdp_cli.engine.linear import SMALL_FACTORS, Solver, factors_within
-from mdp_cli.engine.multigrid import Smoother
 from mdp_cli.engine.process import ROUNDOFF, unsigned
+from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats, Index
 

@@ -1,14 +1,16 @@
 """The picture of where a policy spends its time."""
 
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from mdp_cli.analysis.behaviour import Behaviour
+from mdp_cli.model import Model
 from mdp_cli.report.plots import canvas
 from mdp_cli.report.plots.grids import GridPicture
 from mdp_cli.report.plots.layouts import Layout, Panel
-from mdp_cli.types import Index
+from mdp_cli.types import Floats, Index
+
+_MOST_UNCROPPED, _FAINT = 500, 1e-4
 
 
 def behaviour_figure(behaviour: Behaviour, states: Index | None) -> Figure:
@@ -24,7 +26,9 @@ def behaviour_figure(behaviour: Behaviour, states: Index | None) -> Figure:
         figure = canvas.new_figure(*picture.size, *heading)
         picture.draw_numbers(figure.subplots(), numbers, title, max(bound, 1e-5 * numbers.max()))
         return figure
-    layout = Layout(model, np.arange(len(numbers)) if states is None else states)
+    if states is None and len(states := _busy_range(model, numbers)) < len(numbers):
+        heading = heading[0], f"{heading[1]}; those not shown are under {_FAINT:.2%} of the largest"
+    layout = Layout(model, states)
     panel = Panel(title, numbers[layout.states], bound=bound)
     figure = canvas.new_figure(*layout.size(1), *heading)
     if layout.is_bars:
@@ -32,3 +36,14 @@ def behaviour_figure(behaviour: Behaviour, states: Index | None) -> Figure:
     else:
         layout.draw(figure, [panel])
     return figure
+
+
+def _busy_range(model: Model, numbers: Floats) -> Index:
+    """In a large model, the states within the range of each variable that holds all that can be seen."""
+    every, inside = np.arange(len(numbers)), np.ones(len(numbers), bool)
+    busy = numbers >= _FAINT * numbers.max()
+    if len(every) > _MOST_UNCROPPED and busy.any():
+        for values in (model.states.columns(every) or {"": every}).values():
+            if values.dtype.kind in "iuf":
+                inside &= (values >= values[busy].min()) & (values <= values[busy].max())
+    return np.flatnonzero(inside)

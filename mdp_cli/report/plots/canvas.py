@@ -65,7 +65,7 @@ def new_figure(width: float, height: float, *title: str) -> Figure:
 
 def key(axes: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
     """A legend above the axes, where it hides nothing."""
-    room = 12 * _inches(axes)  # in characters
+    room = 12 * axes.bbox.width / axes.figure.dpi  # in characters
     widths = [len(name) + 7 for name in names]
     columns = len(names) if sum(widths) <= room else max(1, int(room // max(widths)))
     if handles:
@@ -99,9 +99,17 @@ def mark_infinities(axes: Axes, x: NDArray[Any], y: Floats) -> None:
 
 
 def heat_map(
-    axes: Axes, table: Floats, title: str, gap: str = "white", **image: Any
+    axes: Axes,
+    table: Floats,
+    title: str,
+    gap: str = "white",
+    inches: tuple[float, float] = (4, 4),
+    **image: Any,
 ) -> tuple[Any, list[Patch]]:
-    """Colours a table, in which NaN is a gap. Returns each cell's colour, and a key to any infinities."""
+    """Colours a table, in which NaN is a gap. Returns each cell's colour, and a key to any infinities.
+
+    `inches` is about how wide and high the table comes out, so that the scale beside it stays legible.
+    """
     finite = table[np.isfinite(table)]
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
     if high - low <= 1e-9 * max(abs(low), abs(high)):  # do not paint rounding as if it were a difference
@@ -116,8 +124,8 @@ def heat_map(
             patches.append(Patch(facecolor=colour, edgecolor="0.4", label=str(value)))
     _paint(axes, colours, table.shape, **image)
     if len(finite):
-        width = 0.16 / _inches(axes)
-        bar = axes.inset_axes((1 + width, 0, width, 1))
+        width, height = 0.16 / inches[0], max(1, 1.2 / inches[1])
+        bar = axes.inset_axes((1 + width, 1 - height, width, height))
         whole = high - low >= 2 and np.all(finite == np.rint(finite))
         axes.figure.colorbar(scale, cax=bar, label=title, ticks=MaxNLocator(integer=True) if whole else None)
     return colours, patches
@@ -161,11 +169,6 @@ def name_ticks(axis: Any, variable: Axis) -> None:
         FuncFormatter(lambda at, _: label(points[int(at)], 14) if 0 <= at < len(points) else "")
     )
     axis.set_label_text(label(variable.name))
-
-
-def _inches(axes: Axes) -> float:
-    """The width, before the layout is settled."""
-    return float(axes.bbox.width / axes.figure.dpi)
 
 
 def _thinned(table: NDArray[Any]) -> NDArray[Any]:

@@ -37,7 +37,10 @@ class GridPicture:
         self.cell = min(
             1.3, max(0.75 if self.is_written else 0, 8 / self.side), longest / self.side
         )  # inches
-        self.size = max(columns * self.cell + 1.7, 5), max(rows * self.cell + 0.9, 2.4)
+        least = 0 if self.has_arrows else 1.2  # the cells of a long thin map are stretched
+        self._inches = width, height = max(columns * self.cell, least), max(rows * self.cell, least)
+        self._image: dict[str, Any] = {"origin": "upper", "aspect": (height / rows) / (width / columns)}
+        self.size = max(width + 1.7, 5), max(height + 0.9, 2)
         self.places = np.argwhere(grid.cells >= 0)[np.argsort(grid.cells[grid.cells >= 0])]
         self._colours: Any = None
         self._key: list[Any] = []
@@ -45,7 +48,7 @@ class GridPicture:
     def draw_numbers(self, axes: Axes, numbers: Floats, title: str, bound: float | None) -> None:
         """A heat map with walls, terminal cells and symbols. With a `bound`, each cell shows its number."""
         table = np.append(numbers, np.nan)[self.grid.cells]
-        self._colours, self._key = heat_map(axes, table, title, _WALL, origin="upper", aspect="equal")
+        self._colours, self._key = heat_map(axes, table, title, _WALL, self._inches, **self._image)
         self._frame(axes)
         if np.any(self.grid.cells < 0):
             self._key.append(Patch(color=_WALL, label="wall"))
@@ -86,7 +89,7 @@ class GridPicture:
         )
 
     def draw_kinds(self, axes: Axes, codes: Index, names: list[str]) -> None:
-        kind_map(axes, np.append(codes, -1)[self.grid.cells], names, _WALL, origin="upper", aspect="equal")
+        kind_map(axes, np.append(codes, -1)[self.grid.cells], names, _WALL, **self._image)
         self._frame(axes)
 
     def draw_path(self, axes: Axes, states: Index) -> None:
@@ -125,10 +128,11 @@ class GridPicture:
 
     def _write_symbols(self, axes: Axes) -> None:
         style: dict[str, Any] = {"size": 6 + 4 * self.cell, "weight": "bold", "va": "top", "in_layout": False}
+        left = 0.24 if (-1, -1) in self.grid.moves.values() else 0.4  # clear of an arrow into the corner
         for row, column in self.places.tolist():
             if (symbol := self.grid.symbols[row][column]) != ".":
                 colour = ink(self._colours[row, column])
-                axes.text(column - 0.4, row - 0.39, label(symbol, 4), color=colour, **style)
+                axes.text(column - left, row - 0.39, label(symbol, 4), color=colour, **style)
 
     def _mark_terminals(self, axes: Axes) -> None:
         rows, columns = self.places[self.model.terminal].T

@@ -67,16 +67,18 @@ class Layout:
         """A bar per state with its number, and any remark in a column on the right."""
         places, numbers = np.arange(len(self.states)), panel.numbers
         bars = axes.barh(places, np.where(np.isfinite(numbers), numbers, 0), 0.7, color=canvas.BLUE)
-        axes.bar_label(bars, format_numbers(numbers, panel.bound, 4), padding=3, size=9)
-        axes.margins(x=0.2)
+        texts = format_numbers(numbers, panel.bound, 4)
+        axes.bar_label(bars, texts, padding=3, size=9)
+        axes.margins(x=0.035 * max(map(len, texts)))
         axes.use_sticky_edges = bool(np.all(numbers >= 0) or np.all((numbers < 0) & np.isfinite(numbers)))
         axes.axvline(0, color="0.3", linewidth=0.8)
         axes.set_yticks(places, [label(name) for name in self.model.states.take(self.states)])
-        axes.set(ylim=(len(places) - 0.4, -0.6), xlabel=panel.title)
+        axes.set(ylim=(len(places) - 0.4, -0.6), xlabel=panel.title, ylabel="state")
         axes.locator_params(axis="x", nbins=5)
         if remarks:
             right = axes.secondary_yaxis("right")
             right.set_yticks(places, list(map(label, remarks)))
+            right.set_ylabel("action")
             right.tick_params(length=0)
             right.spines[:].set_visible(False)
 

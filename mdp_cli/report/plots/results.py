@@ -120,6 +120,9 @@ def _draw_trace(axes: Axes, result: Result) -> None:
     if 0 < result.tolerance < np.inf:
         lines.append(axes.axhline(result.tolerance, color="0.3", linestyle=":"))
         names.append("tolerance")
+    if 0 < result.error_bound < bounds[-1] / 2:  # the last iterate was extrapolated
+        lines += axes.plot(numbers[-1], result.error_bound, "*", color=canvas.BLUE, markersize=11)
+        names.append("the result")
     switches = [numbers[at] - 0.5 for at in range(1, len(numbers)) if methods[at] != methods[at - 1]]
     if switches:
         lines.append(axes.vlines(switches, 0, 1, "0.6", linewidth=0.8, transform=axes.get_xaxis_transform()))
