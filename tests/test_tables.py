@@ -14,6 +14,7 @@ from mdp_cli import samples
 from mdp_cli.report.numbers import format_bound, format_number
 from mdp_cli.report.tables import result_lines
 from mdp_cli.report.text import Screen, width_of
+from mdp_cli.report.view import View
 
 # Ordering pays most when it fills the shelf to 4, and above 2 waiting pays more.
 SHELF = """
@@ -76,6 +77,29 @@ def test_no_digit_goes_beyond_the_bound():
             unit = 10.0 ** Decimal(text).as_tuple().exponent
             assert unit >= 2 * bound or text == "0"
             assert abs(float(text) - value) <= unit / 2
+
+
+@pytest.mark.parametrize("method", ["auto", "vi", "gs", "pi"])
+@pytest.mark.parametrize(
+    ("sample", "truth"),
+    [
+        ("gridworld", [0.81, 0.9, 1, 0.729, 0.81, 0.9]),
+        ("recycling_robot", [1500 / 59, 1350 / 59]),
+        ("frozen_lake", np.array([14, 14, 14, 14, 14, 0, 9, 0, 14, 14, 13, 0, 0, 15, 16, 17]) / 17),
+        ("sutton_barto_4x4", [0, -1, -2, -3, -1, -2, -3, -2, -2, -3, -2, -1, -3, -2, -1, 0]),
+    ],
+)
+def test_a_run_cut_short_prints_nothing_false(sample, truth, method):
+    model = mdp_cli.load(samples.find(sample))
+    for limit in (1, 2, 3, 5, 8, 40):
+        view = View(mdp_cli.solve(model, method=method, max_iterations=limit), Screen())
+        for text, value in zip(view.values(view.states), truth, strict=True):
+            if ".." in text:
+                low, high = map(float, text.split(".."))
+                assert low <= value <= high
+            elif text != "?":
+                number = Decimal(text.lstrip("~"))
+                assert abs(float(number) - value) <= 10.0 ** number.as_tuple().exponent
 
 
 def test_a_bound_is_rounded_up():

@@ -63,19 +63,19 @@ def _bundle(name: str, section: str, build: Callable[..., Any], options: list[_S
 def _number(text: str) -> float:
     """As people type it: 0.9, 90% or 9/10."""
     if (number := plain_number(text)) is None:
-        raise ValueError(f"{text!r} is not a number.")
+        raise click.BadParameter(f"{text!r} is not a number.")
     return number
 
 
 def _positive(text: str) -> float:
     if not 0 < (number := _number(text)) < math.inf:
-        raise ValueError(f"{text} is not a positive number.")
+        raise click.BadParameter(f"{text} is not a positive number.")
     return number
 
 
 def _whole(text: str) -> int:
     if not (number := _number(text)).is_integer():
-        raise ValueError(f"{text} is not a whole number.")
+        raise click.BadParameter(f"{text} is not a whole number.")
     return int(number)
 
 

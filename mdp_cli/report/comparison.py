@@ -8,10 +8,7 @@ import numpy as np
 from mdp_cli.policy import Policy
 from mdp_cli.report.listing import Field, cut_notice, decision_texts, listed, loss_field, state_fields
 from mdp_cli.report.text import counted
-from mdp_cli.report.view import (
-    LONGEST_MIX,
-    View,
-)
+from mdp_cli.report.view import LONGEST_MIX, View
 
 
 def comparison_lines(view: View) -> Iterator[str]:

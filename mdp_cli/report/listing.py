@@ -142,6 +142,6 @@ def decision_texts(model: Model, rule: Policy, states: Index) -> list[str]:
 def loss_field(view: View, states: Index) -> Field:
     result = view.result
     assert result.loss is not None and result.optimum is not None
-    return Field(
-        "loss", format_numbers(result.loss[states], result.error_bound + result.optimum.error_bound), True
-    )
+    loss, bound = result.loss[states], result.error_bound + result.optimum.error_bound
+    bounds = np.where(loss == 0, 2 * bound, bound)  # a loss within the bound has been set to 0
+    return Field("loss", format_numbers(loss, bounds), True)
