@@ -3,6 +3,7 @@
 import csv
 import tempfile
 from collections import deque
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,6 @@ from scipy import sparse
 
 import mdp_cli as mdp
 from benchmarks.harness import best_time, heading, ratio, row, seconds
-from mdp_cli.formats.writing import save
 
 SIZES = (200_000, 2_000_000)
 ACTIONS, SUCCESSORS = 4, 5
@@ -88,7 +88,7 @@ def run():
                 model, times = random_model(transitions, short), []
                 for name in ("yaml", "json", *peers):
                     path = Path(folder, f"model.{name}")
-                    times.append(best_time(lambda: save(model, path), repeats=2, budget=1)[0])  # noqa: B023
+                    times.append(best_time(partial(mdp.save, model, path), repeats=2, budget=1)[0])
                     if name in peers:
                         row(name, f"{transitions:,}", kind, *time_reading(model, path, peers[name]))
                 if transitions == SIZES[0]:

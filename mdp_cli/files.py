@@ -25,6 +25,7 @@ _PACKERS = {".gz": "gzip", ".xz": "lzma", ".bz2": "bz2"}
 _SIGNATURES = {rb"\x1f\x8b": "gzip", rb"\xfd7zXZ\x00": "lzma", rb"BZh[1-9]1AY&SY": "bz2"}
 
 _inputs: ContextVar[list[os.stat_result] | None] = ContextVar("inputs", default=None)
+_piped: ContextVar[dict[str, bytes] | None] = ContextVar("piped", default=None)
 
 
 def display_name(source: FileName) -> str:
@@ -53,8 +54,7 @@ def read_bytes(source: FileName) -> bytes:
         if str(source) == "-":
             data = _read_standard_input(sys.stdin)
         else:
-            with open(source, "rb") as file:
-                data = _read_whole(file, location)
+            data = _read_named(str(source), location)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror or error}", location) from None
     except UnicodeError:
@@ -91,6 +91,17 @@ def _read_standard_input(stream: Any) -> bytes:
     if stream is None:
         raise OSError("it is closed")
     return _read_whole(stream.buffer, Location(display_name("-")))
+
+
+def _read_named(name: str, location: Location) -> bytes:
+    piped = _piped.get()
+    if piped and name in piped:
+        return piped[name]
+    with open(name, "rb") as file:
+        data = _read_whole(file, location)
+        if piped is not None and not file.seekable():  # such as <(command), which can be read only once too
+            piped[name] = data
+    return data
 
 
 def _read_whole(file: IO[bytes], location: Location) -> bytes:
@@ -151,12 +162,13 @@ def _unpack(packed: bytes, packer: str, location: Location) -> bytes:
 
 @contextmanager
 def protecting_inputs() -> Iterator[None]:
-    """Until the block ends, no file that has been read in it can be written."""
-    token = _inputs.set([*(_inputs.get() or ())])
+    """Until the block ends, no file that has been read in it can be written, and pipes can be read again."""
+    inputs, piped = _inputs.set([*(_inputs.get() or ())]), _piped.set({})
     try:
         yield
     finally:
-        _inputs.reset(token)
+        _inputs.reset(inputs)
+        _piped.reset(piped)
 
 
 def refuse_overwrite(output: FileName, inputs: Iterable[FileName | None] = ()) -> None:

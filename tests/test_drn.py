@@ -175,6 +175,7 @@ def test_faults_are_located(old, new, expected):
     ("change", "expected"),
     [
         ({"objective": None}, "Add --minimize or --maximize"),
+        ({"criterion": None, "target": None}, "add --criterion reach --target LABEL"),
         ({"reward": None}, "Choose one with --reward: time, cost"),
         ({"reward": "tmie"}, "Did you mean 'time'"),
         ({"target": "dome"}, "Labels: in the post, init, done"),

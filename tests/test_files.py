@@ -126,5 +126,14 @@ def test_save_never_overwrites_the_models_file():
         save(load("gridworld.yaml"), "gridworld.yaml")
 
 
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs names for pipes")
+def test_a_pipe_with_a_name_is_read_whole(mdp):
+    reading, end = os.pipe()
+    with open(end, "wb") as pipe:
+        pipe.write(b"state,action,next,p,reward\na,x,a,1,1\n")
+    with open(reading, "rb"):
+        assert mdp.json("solve", f"/dev/fd/{reading}", "--discount", 0.5)["values"] == {"a": 2}
+
+
 def test_a_missing_folder_is_reported(mdp):
     assert "no/m.csv: cannot write it" in mdp("convert", "gridworld.yaml", "no/m.csv", status=1).stderr

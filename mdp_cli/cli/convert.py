@@ -52,6 +52,8 @@ def command(source: str, output: str, format_name: str | None, options: Options)
     from mdp_cli.formats.writing import store, writer_for
 
     write = writer_for(output, format_name or ("yaml" if output == "-" else None))
+    if output == "-" and format_name == "npz" and sys.stdout.isatty():
+        raise click.UsageError("An .npz file is binary. Name a file for it, or redirect the output.")
     model, unstated = _read(source, options)
     if output == "-":
         written = write(model, unstated)
@@ -81,7 +83,9 @@ def _read(source: str, options: Options) -> tuple["Model", frozenset[str]]:
 
 
 def _lacking(error: InputError) -> str | None:
+    from mdp_cli.formats.checkers import NO_CRITERION, NO_OBJECTIVE
+
     message = error.problems[0].message
-    if message.startswith("the discounted criterion needs"):
+    if message.startswith((NO_CRITERION, "the discounted criterion needs")):
         return "criterion"
-    return "objective" if message.endswith("whether to minimise or maximise") else None
+    return "objective" if message == NO_OBJECTIVE else None

@@ -17,6 +17,8 @@ from mdp_cli.settings import Declared, Options, Settings, resolve_settings
 from mdp_cli.types import Index, Mask
 
 MAX_LABEL_CELLS = 2**30  # labels times states
+NO_CRITERION = "the file gives no criterion, and needs a discount or a target"
+NO_OBJECTIVE = "the file does not say whether to minimise or maximise"
 CUT_SHORT = "The file seems to be cut short or edited. Export it again."
 OBSERVED_NOTE = (
     "This POMDP is solved as if its state were seen, so the values are only a bound on those of the POMDP."
@@ -97,6 +99,12 @@ def name_choices(owners: Index, codes: Index, names: list[str]) -> tuple[Index, 
 
 def checker_settings(source: FileName, options: Options, costs: bool = True) -> Settings:
     location = Location(display_name(source))
+    if (options.criterion, options.discount, options.horizon) == (None, None, None):
+        hint = (
+            "For the chance of reaching a label, add --criterion reach --target LABEL. For the reward on "
+            "the way, add --criterion total --target LABEL. Or give a --discount."
+        )
+        raise InputError(NO_CRITERION, location, hint)
     return resolve_settings(
         Declared(has_rewards=not costs, has_costs=costs, locate=lambda key: location), options
     )
@@ -120,8 +128,7 @@ def checker_draft(
     """A Draft from choices in state order. Every state has one, and the start is labelled init."""
     location = Location(display_name(source))
     if options.objective is None and len(owners) > len(states):
-        message = "the file does not say whether to minimise or maximise"
-        raise InputError(message, location, "Add --minimize or --maximize.")
+        raise InputError(NO_OBJECTIVE, location, "Add --minimize or --maximize.")
     initial = labels.get("init", np.zeros(0, bool))
     if (starts := np.count_nonzero(initial)) > 1:
         notes = [*notes, f"{starts:,} states are initial. The start value is the mean of theirs."]

@@ -6,13 +6,16 @@ import numpy as np
 
 from mdp_cli.errors import MOST_PROBLEMS, Location, Problems, did_you_mean
 from mdp_cli.files import FileName, display_name, origin_of
-from mdp_cli.formats.csv_tables import Transitions, no_column, read_transitions
+from mdp_cli.formats.csv_columns import no_column
+from mdp_cli.formats.csv_tables import Transitions, read_transitions
 from mdp_cli.formats.draft import Draft
 from mdp_cli.formats.listing import group_outcomes
 from mdp_cli.model import NO_ACTION
 from mdp_cli.names import ListedNames
 from mdp_cli.settings import Declared, Options, Settings, resolve_settings
 from mdp_cli.types import Floats
+
+_MOST_SUGGESTED = 3  # each searches the names
 
 
 def read(source: FileName, options: Options) -> Draft:
@@ -81,7 +84,7 @@ def _check_endings(table: Transitions, draft: Draft) -> None:
         sources = [name for name, lone in zip(table.states, loose.tolist(), strict=True) if not lone]
         for state in np.flatnonzero(loose)[:MOST_PROBLEMS].tolist():
             name = table.states[state]
-            near = did_you_mean(name, sources) or ""
+            near = (len(problems.found) < _MOST_SUGGESTED and did_you_mean(name, sources)) or ""
             hint = f"If it ends the process, add --terminal '{name}', or a terminal column."
             hint = f"{near} {hint}" if near.startswith("Did") else hint
             problems.add(f"state '{name}' has no rows of its own", draft.locate(state, NO_ACTION), hint)

@@ -1,10 +1,10 @@
-"""The columns of a CSV file of transitions, and of one of rewards."""
+"""What the rows of a CSV file of transitions say, and those of one of rewards."""
 
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,29 +13,15 @@ from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName
 from mdp_cli.formats.cells import Cells, excerpt, first_seen
 from mdp_cli.formats.checkers import label_masks
+from mdp_cli.formats.csv_columns import Evaluate, no_column, read_columns
 from mdp_cli.formats.distributions import printed_rounding
 from mdp_cli.formats.endings import end_episodes
-from mdp_cli.formats.sheet import Sheet, fold, read_sheet
 from mdp_cli.outcomes import pair_keys
 from mdp_cli.types import Floats, Index, Mask
 
-Evaluate = Callable[[str], float]
 Coded = tuple[Index, list[str]]
 
-_HEADINGS = {
-    "state": "state idstatefrom statefrom fromstate from currentstate source states stateid s",
-    "action": "action idaction actions actionid decision a",
-    "next_state": "nextstate next idstateto stateto tostate to destination successor newstate nextstateid "
-    "stateprime sprime snext nexts target s2 sp",
-    "probability": "probability prob transitionprobability probabilities p pr chance",
-    "reward": "reward rewards payoff r",
-    "cost": "cost costs",
-    "terminal": "terminal isterminal terminated done",
-    "label": "label",
-    "idoutcome": "idoutcome",
-}
 _YES, _NO = ("true", "yes", "y", "t", "x", "1", "1.0"), ("false", "no", "n", "f", "", "0", "0.0")
-_WALL = "none"  # the reward of a cell that is no state
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,7 +57,7 @@ class Rewards:
 
 def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Transitions:
     layouts = [("state", "action", "next_state", "probability", "reward")[:width] for width in (4, 5)]
-    columns, top, unused = _read_columns(source, ("state", "next_state"), layouts, evaluate)
+    columns, top, unused = read_columns(source, ("state", "next_state"), layouts, evaluate)
     if "idoutcome" in columns and len(models := columns["idoutcome"].distinct()[1]) > 1:
         message = f"the column idoutcome numbers {len(models)} alternative models"
         raise InputError(message, top, "Keep the rows of one of them.")
@@ -86,11 +72,10 @@ def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Tran
         codes, states = numbering.result()
     state, following = np.split(codes, 2)
 
-    for role in ("probability", "action"):  # a certain model needs no probabilities, and a chain no actions
-        if role not in columns and np.any(
-            np.bincount(first_seen(pair_keys(state, action))[0], probability) > 1.5
-        ):
-            raise no_column(role, [cells.what for cells in unused], top)
+    if absent := [role for role in ("probability", "action") if role not in columns]:
+        totals = np.bincount(first_seen(pair_keys(state, action))[0], probability)
+        if np.any(totals > 1.5):  # so this is neither a certain model nor a chain
+            raise no_column(absent[0], [cells.what for cells in unused], top)
 
     # A row with no action, or an EXIT row with probability 0, speaks of its state alone.
     exits = _is(action, actions, "exit") & (probability == 0)
@@ -109,7 +94,9 @@ def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Tran
         actions, action = _in_use(actions, action[rows])
     terminal = np.zeros(len(states), bool)
     terminal[state[own & (flagged | exits)]] = True
-    state_amounts = {kind: np.bincount(state[own], each[own], len(states)) for kind, each in amounts.items()}
+    state_amounts: dict[str, Any] = {
+        kind: np.bincount(state[own], each[own], len(states)) for kind, each in amounts.items()
+    }
     labels = _labels(columns.get("label"), own_rows, state, len(states))
     if len(own_rows):
         state, probability, flagged = state[rows], probability[rows], flagged[rows]
@@ -122,13 +109,10 @@ def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Tran
         notes += more
     notes += _end_at_destinations(states, terminal, listed)
 
-    def padded(per_state: Any) -> Floats | None:
-        return (
-            None
-            if per_state is None or not per_state.any()
-            else np.pad(per_state, (0, len(states) - len(per_state)))
-        )
+    def padded(per_state: Any) -> Any:
+        return np.pad(per_state, (0, len(states) - len(per_state)))
 
+    state_amounts = {kind: padded(each) for kind, each in state_amounts.items() if each.any()}
     return Transitions(
         states=states,
         actions=actions,
@@ -139,20 +123,20 @@ def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Tran
         reward=amounts.get("reward"),
         cost=amounts.get("cost"),
         terminal=terminal,
-        state_reward=padded(state_amounts.get("reward")),
-        state_cost=padded(state_amounts.get("cost")),
-        labels={name: np.pad(mask, (0, len(states) - len(mask))) for name, mask in labels.items()},
+        state_reward=state_amounts.get("reward"),
+        state_cost=state_amounts.get("cost"),
+        labels={name: padded(mask) for name, mask in labels.items()},
         notes=notes,
         top=top,
         unused=unused,
         locate=lambda entry: columns["state"].locate(int(rows[entry])),
-        rounding=_Rounding(columns.get("probability"), rows, state, action),
+        rounding=_rounding(columns.get("probability"), rows, state, action),
     )
 
 
 def read_rewards(source: FileName, evaluate: Evaluate | None = None) -> Rewards:
     keys = ("state", "action", "next_state")
-    columns, top, _ = _read_columns(source, ("state",), [(*keys[:n], "reward") for n in (1, 2, 3)], evaluate)
+    columns, top, _ = read_columns(source, ("state",), [(*keys[:n], "reward") for n in (1, 2, 3)], evaluate)
     if not (amounts := _amounts(columns)):
         raise InputError("no column is headed reward or cost", top)
     return Rewards(
@@ -163,72 +147,6 @@ def read_rewards(source: FileName, evaluate: Evaluate | None = None) -> Rewards:
         cost=amounts.get("cost"),
         locate=columns["state"].locate,
     )
-
-
-def _read_columns(
-    source: FileName, needed: tuple[str, ...], layouts: list[tuple[str, ...]], evaluate: Evaluate | None
-) -> tuple[dict[str, Cells], Location, list[Cells]]:
-    """The columns by role, where the header is, and the others. With no header, the width picks a layout."""
-    synonyms = {role: names.split() for role, names in _HEADINGS.items()}
-
-    def is_header(cells: list[str]) -> bool:
-        roles = sum(any(name in cells for name in names) for names in synonyms.values())
-        return roles > 1 and not any(cell.isdecimal() for cell in cells[-1:])
-
-    sheet = read_sheet(source, is_header)
-    unused = []
-    if sheet.header is None:
-        columns = _by_position(sheet, layouts)
-    else:
-        found = {role: sheet.column(*names) for role, names in synonyms.items()}
-        columns = {role: cells for role, cells in found.items() if cells is not None}
-        unused = [cells for cells in sheet.columns if cells.what and cells not in columns.values()]
-        _check_headings(columns, needed, [cells.what for cells in unused], sheet.top)
-    if not len(sheet):
-        raise InputError("there are no rows under the header", sheet.top)
-    sheet.columns[0].notation.evaluate = evaluate
-    if (
-        "reward" in columns
-        and columns["reward"].plain is None
-        and (walls := columns["reward"].among(_WALL)).any()
-    ):
-        columns["reward"].require(~walls | np.any(~walls), "every row has the reward None")
-        columns = {role: cells.take(np.flatnonzero(~walls)) for role, cells in columns.items()}
-    return columns, sheet.top, unused
-
-
-def _by_position(sheet: Sheet, layouts: list[tuple[str, ...]]) -> dict[str, Cells]:
-    columns = sheet.filled_columns()
-    for layout in layouts:
-        if len(layout) == len(columns) and re.search(rf"\d|{_WALL}", columns[-1][0], re.IGNORECASE):
-            return {role: cells.called(role) for role, cells in zip(layout, columns, strict=True)}
-    message = f"cannot tell the columns from '{excerpt(', '.join(cells[0] for cells in columns))}'"
-    raise InputError(message, sheet.top, f"Give the file a header such as: {','.join(layouts[-1])}")
-
-
-def _check_headings(
-    columns: dict[str, Cells], needed: tuple[str, ...], unused: list[str], top: Location
-) -> None:
-    """Refuses a header that lacks a column, or in which one seems to be misspelt."""
-    from difflib import get_close_matches
-
-    absent = [role for role in ("state", "action", "next_state", "probability") if role not in columns]
-    if "reward" not in columns and "cost" not in columns:
-        absent += ["reward", "cost"]
-    for role in absent:
-        near = [
-            name
-            for name in unused
-            if fold(role) in fold(name) or get_close_matches(fold(name), [fold(role)], cutoff=0.7)
-        ]
-        if near or role in needed:
-            raise no_column(role, near or unused, top)
-
-
-def no_column(role: str, candidates: list[str], top: Location) -> InputError:
-    names = excerpt(" or ".join(f"'{name}'" for name in candidates))
-    hint = f"If {names} is that column, rename it. If not, add one." if names else "Add one."
-    return InputError(f"no column is headed '{role}'", top, hint)
 
 
 def _amounts(columns: dict[str, Cells]) -> dict[str, Floats]:
@@ -283,24 +201,28 @@ def _end_at_destinations(states: list[str], terminal: Mask, listed: int) -> list
     return [f"States that are only ever a destination are taken as terminal: {names}."]
 
 
-class _Rounding:
-    def __init__(self, cells: Cells | None, rows: Index, state: Index, action: Index) -> None:
-        self._cells, self._rows, self._state, self._action = cells, rows, state, action
+def _rounding(cells: Cells | None, rows: Index, state: Index, action: Index) -> Callable[[int, int], float]:
+    """A long file may have rounded every choice, so each text and each pattern of digits is read once."""
+    if cells is None:
+        return lambda state, action: 0.0
 
-    @cached_property
-    def _sorted(self) -> tuple[Index, Index, list[str]]:
-        keys = pair_keys(self._state, self._action)
-        order = np.argsort(keys, kind="stable")
-        assert self._cells is not None
-        texts = self._cells.texts()
-        if _in_percent(self._cells, self._cells.numbers(blank=np.nan)):
+    @cache
+    def by_choice() -> tuple[Index, Index, list[str]]:
+        keys, (codes, texts) = pair_keys(state, action), cells.distinct()
+        if _in_percent(cells, cells.numbers(blank=np.nan)):
             texts = [f"{text}%" for text in texts]
-        return keys[order], self._rows[order], texts
+        order = np.argsort(keys, kind="stable")
+        return keys[order], codes[rows[order]], texts
 
-    def __call__(self, state: int, action: int) -> float:
-        if self._cells is None:
-            return 0.0
-        keys, rows, texts = self._sorted
-        first, last = keys.searchsorted([(state << 32) + action, (state << 32) + action + 1]).tolist()
-        typed = (self._cells.notation.plain(texts[row]) for row in rows[first:last].tolist())
-        return printed_rounding(text for text in typed if re.fullmatch(r"\d*\.?\d+([eE]-?\d{1,3})?", text))
+    @cache
+    def last_digit(code: int) -> str:
+        typed = re.fullmatch(r"\d*+\.?(\d*)(?:[eE](-?\d{1,3}))?", cells.notation.plain(by_choice()[2][code]))
+        return f"1e{int(typed[2] or 0) - len(typed[1])}" if typed else "1"
+
+    def allowed(state: int, action: int) -> float:
+        keys, codes, _ = by_choice()
+        first, last = keys.searchsorted((state << 32) + action), keys.searchsorted((state << 32) + action + 1)
+        return of_digits(tuple(map(last_digit, codes[first:last].tolist())))
+
+    of_digits = lru_cache(1024)(printed_rounding)
+    return allowed

@@ -137,7 +137,8 @@ def losses_note(model: Model, lost: dict[str, Any]) -> list[str]:
     """Names those parts of the model, under true keys of `lost`, that the format cannot hold."""
     notes = []
     if parts := [part for part, present in lost.items() if present]:
-        notes.append(f"This format cannot hold {', '.join(parts)}. An .npz file can.")
+        listed = " or ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
+        notes.append(f"This format cannot hold {listed}. An .npz file can.")
     if model.final is not None and model.final.any() and "the final amounts" in parts:
         notes.append("Without the final amounts, the values will differ.")
     if model.source is not None and not keeps_outcomes(model):

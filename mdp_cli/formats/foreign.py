@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName, display_name, extension
+from mdp_cli.formats.document import collection_paused
 from mdp_cli.settings import Options
 
 if TYPE_CHECKING:
@@ -54,4 +55,5 @@ def load_foreign(format_name: str, source: FileName, options: Options) -> "Model
         message = "--reward cannot apply: only DRN and PRISM files have several reward structures"
         raise InputError(message, location, "Leave it out.")
     module = import_module(f"mdp_cli.formats.{_FORMATS[format_name][0]}")
-    return compile_model(module.read(source, options))
+    with collection_paused():
+        return compile_model(module.read(source, options))

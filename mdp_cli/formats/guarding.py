@@ -3,7 +3,7 @@
 import re
 
 _FORMULA = re.compile(r"'*[=+\-@]")
-_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-inf")
+_NUMBER = re.compile(r"-(\d++\.?\d*|\.\d+)([eE][-+]?\d+)?|-inf")
 _PADDED = re.compile(r"'('*\s.*|.*\s'*)'", re.DOTALL)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-_BLANKS = re.compile(r"(?<=\d)[ \xa0\u202f'](?=\d{3}\b)|\s+(?=%)")
+_BLANKS = re.compile(r"(?<=\d)[ \xa0\u202f'](?=\d{3}\b)|(?<!\s)\s++(?=%)")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?\s*%?")

@@ -21,8 +21,8 @@ _KINDS = {
     "trans.rew": "transition rewards",
 }
 _FILE_NAME = re.compile(rf"(.*?)\.({'|'.join(map(re.escape, _KINDS))})", re.IGNORECASE | re.DOTALL)
-_TITLE = re.compile(rf"^# *({'|'.join(_KINDS.values())}|observations)\b *(\(\w+\))? *$", re.I | re.MULTILINE)
-_STRUCTURE = re.compile(r'Reward structure *:? *"(.*)"', re.IGNORECASE)
+_TITLE = re.compile(rf"^# *({'|'.join(_KINDS.values())}|observations)\b *+(\(\w+\))? *$", re.I | re.MULTILINE)
+_STRUCTURE = re.compile(r'Reward structure[ :]*"(.*)"', re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
