@@ -141,7 +141,7 @@ def random_text(rng, depth):
 
 def outcome(text, **columns):
     try:
-        return over_rows(f"0.0 + {text}", **columns)
+        return over_rows(f"0.0 + ({text})", **columns)
     except InputError as error:
         return TOO_LARGE if "overflows" in str(error) or "too many" in str(error) else None
 

@@ -57,6 +57,7 @@ def fault(tmp_path):
         ("random: {d: geometric(0)}", "needs p from above 0 to 1"),
         ("random: {d: poison(1)}", "Did you mean 'poisson'?"),
         ("random: {d: poisson(1) + 1}", "Arithmetic on a draw goes in 'let'"),
+        ("random: {d: 'normal(3, 1)'}", "unknown distribution 'normal'\n  Draws are discrete"),
         ("random: {d: binomial(3)}", "Write binomial(n, p)"),
         (
             "random: {d: bernoulli(0.5)}, when: d",

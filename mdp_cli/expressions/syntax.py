@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from mdp_cli.errors import InputError, Location
@@ -78,7 +79,16 @@ def parse(source: Any, locate: Locate) -> Syntax:
         raise InputError(f"expected a number or an expression, but found {found}", locate())
     if len(text := str(source)) > MOST_CHARACTERS:
         raise InputError(f"an expression may have at most {MOST_CHARACTERS:,} characters", locate())
-    parser = _Parser(text, locate)
+    try:
+        return _parse_text(text)
+    except InputError as error:
+        error.problems = [problem._replace(location=locate()) for problem in error.problems]
+        raise
+
+
+@lru_cache(maxsize=1024)  # a sweep reads the same file again and again
+def _parse_text(text: str) -> Syntax:
+    parser = _Parser(text)
     syntax = parser.expression(_RANGE)
     parser.expect("")
     return syntax
@@ -91,8 +101,8 @@ class _Token(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, text: str, locate: Locate) -> None:
-        self.text, self.locate = text, locate
+    def __init__(self, text: str) -> None:
+        self.text = text
         self.tokens = [_Token(self._kind(match), *match.span()) for match in _TOKEN.finditer(text)]
         self.tokens.append(_Token("", len(text), len(text)))
         self.at = self.depth = 0
@@ -122,7 +132,7 @@ class _Parser:
         if wanted == "an operator" and kind in ("name", "number", "("):
             hint = "Write * to multiply."
         message = f"cannot read {quoted(self.text)}: expected {wanted}, but found {found}"
-        return InputError(message, self.locate(), hint)
+        return InputError(message, hint=hint)
 
     def node(self, form: str, first: int, parts: list[Syntax], detail: Any = None) -> Syntax:
         text = self.text[self.tokens[first].start : self.tokens[self.at - 1].end]
@@ -132,7 +142,7 @@ class _Parser:
         self.depth += 1
         if self.depth > MOST_NESTING:
             message = f"an expression may be nested at most {MOST_NESTING} deep"
-            raise InputError(message, self.locate(), "Put long runs of cases in a list, and index it.")
+            raise InputError(message, hint="Put long runs of cases in a list, and index it.")
 
     def expression(self, loosest: int) -> Syntax:
         first, depth = self.at, self.depth

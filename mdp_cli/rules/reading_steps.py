@@ -14,7 +14,7 @@ from mdp_cli.expressions.frames import Frame, Term
 from mdp_cli.expressions.lists import MOST_ITEMS
 from mdp_cli.expressions.scope import Scope, constant, variable
 from mdp_cli.expressions.syntax import Locate, is_name, parse
-from mdp_cli.formats.document import Keys, Node, Places, Route
+from mdp_cli.formats.document import Keys, Node, Places, Route, close_match
 from mdp_cli.formats.text import plain_number
 from mdp_cli.rules import program as ops
 from mdp_cli.rules.domains import TRUTHS, Domain, Points, Range, as_named
@@ -346,10 +346,13 @@ def _named_draw(name: str, node: Node, scope: Scope) -> ops.Draw:
     syntax = parse(node.value, locate)
     if syntax.form != "call" or syntax.detail not in DRAWS:
         laws = ", ".join(f"{law}({', '.join(ARGUMENTS[law])})" for law in DRAWS)
-        hint = f"Write {{value: probability, ...}} or one of {laws}. Arithmetic on a draw goes in 'let'."
-        if syntax.form == "call" and (near := did_you_mean(syntax.detail, DRAWS)) and "Did you" in near:
-            hint = near
-        raise node.error(f"'{name}' is not given a distribution", hint)
+        hint = f"Draws are discrete: write {{value: probability, ...}} or one of {laws}."
+        if syntax.form != "call" or not is_name(syntax.detail):
+            raise node.error(
+                f"'{name}' is not given a distribution", f"{hint} Arithmetic on a draw goes in 'let'."
+            )
+        near = close_match(syntax.detail, (law for law in DRAWS if law[0] == syntax.detail[0].lower()))
+        raise node.error(f"unknown distribution '{syntax.detail}'", f"{near} {hint}" if near else hint)
     law, wanted = syntax.detail, ARGUMENTS[syntax.detail]
     if len(syntax.parts) != len(wanted):
         hint = f"Write {law}({', '.join(wanted)})." + " Put a list inside [ ]." * (law == "categorical")
