@@ -75,7 +75,7 @@ def test_one_episode_on_a_grid(mdp):
     assert " →  → [G]\n ↑  .  .\n" in text
     assert "Return: 0.729" in text
     steps = mdp.json("simulate", "--policy", "policy.yaml", "--start", "(1,2)")["path"]
-    assert [step["action"] for step in steps] == ["left", "up", "right"]
+    assert steps["action"] == ["left", "up", "right"]
 
 
 def test_episodes_cut_short_are_counted(mdp):

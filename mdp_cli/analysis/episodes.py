@@ -17,6 +17,8 @@ from mdp_cli.types import Floats, Index, Mask
 
 MOST_LISTED_OUTCOMES = 20_000_000
 MOST_RECORDED_STEPS = 1_000_000
+_FEW_OUTCOMES = 500_000
+_OUTCOMES_PER_STEP = 5_000  # as many can be listed in the time that one step of drawing takes to set up
 _FIRST_DRAWS, _MOST_DRAWS = 2**11, 2**17
 _DRAWS_PER_STEP = 3
 _WORK_PER_DRAW = 6
@@ -75,7 +77,8 @@ class _Moves(NamedTuple):
 class Player:
     """Plays a policy, by a kernel over listed outcomes or, where those are too many, by the model's draws."""
 
-    def __init__(self, model: Model, rules: list[Policy]) -> None:
+    def __init__(self, model: Model, rules: list[Policy], episodes: int, steps: float) -> None:
+        """`episodes` and `steps` foretell the job: outcomes are not listed if drawing would be quicker."""
         self.model = model
         self.stops, self.running = model.terminal, np.where(model.terminal, 0, state_amounts(model))
         choices = np.concatenate([rule.choices for rule in rules])
@@ -91,7 +94,8 @@ class Player:
         self._decisions = _Decisions(offsets, _cumulative(weights, offsets), options, np.flatnonzero(used))
         self._moves: _Moves | None = None
         if used.any():
-            self._list_moves(weights)
+            drawing = steps * (_OUTCOMES_PER_STEP + episodes)
+            self._list_moves(weights, int(min(max(drawing, _FEW_OUTCOMES), MOST_LISTED_OUTCOMES)))
 
     def play(self, starts: Index, limit: int, faded: float, rng: np.random.Generator) -> tuple[Played, Path]:
         """Episodes that stop at `limit` steps or a discount below `faded`, and the path of a lone one."""
@@ -111,11 +115,10 @@ class Player:
             self._play_in_turn(played, path, limit, faded, rng)
         return played, Path(*(column[: played.steps[0]] for column in path))  # type: ignore[arg-type]
 
-    def _list_moves(self, weights: Floats) -> None:
+    def _list_moves(self, weights: Floats, most: int) -> None:
         model, decisions = self.model, self._decisions
         try:
-            limit = 2**31 if model.settings.continuous else MOST_LISTED_OUTCOMES
-            listed = counted_outcomes(model, decisions.choices, limit)
+            listed = counted_outcomes(model, decisions.choices, 2**31 if model.settings.continuous else most)
         except TooManyOutcomes:
             return
         count, option = len(model.states), runs_of(listed.offsets)

@@ -138,7 +138,8 @@ def simulate(
     rng = np.random.default_rng(seed)
     possible = np.flatnonzero(beginning)
     starts = rng.choice(possible, episodes, p=beginning[possible] / beginning.sum())
-    player = Player(model, rules_of(result))
+    fading = -np.log(faded) / (1 - model.step_discount or 1e-16) if faded else np.inf
+    player = Player(model, rules_of(result), episodes, min(limit, fading))
     played, path = player.play(starts, limit, faded, rng)
     last = played.states
     endings = np.select(

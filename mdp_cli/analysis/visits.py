@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.linear import SMALL_FACTORS, Solver, factors_within
+from mdp_cli.analysis.refining import WIDE, Ways, refined
 from mdp_cli.engine.process import ROUNDOFF, unsigned
 from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats, Index
 
 _AIM, _ENOUGH = 1e-9, 3e-7  # relative errors: where more digits come cheaply, and where they do not
-_REFINEMENTS = 8
+_FIRST_REDUCTION = 3e-10
 _MOST_ELIMINATED = 1000
 _ANCHOR_SWEEPS = 3
 _ANCHOR_TRIES = 4
-_WIDE = np.longdouble
 
 
 class Visits(NamedTuple):
@@ -46,7 +45,7 @@ def visits(moves: Any, inside: Index, arriving: Floats) -> Visits:
     outside[inside] = 0
     within, exits = rows[:, inside], rows @ outside
     with np.errstate(all="ignore"):  # a failed solve shows in the bound
-        found = _solved(within, exits, rows.astype(_WIDE) @ np.ones(len(outside), _WIDE), arriving)
+        found = _solved(within, exits, np.add.reduceat(rows.data, rows.indptr[:-1], dtype=WIDE), arriving)
         if len(inside) <= _MOST_ELIMINATED and not _relative_error(found) <= _AIM:
             return min(found, _eliminated(within.toarray(), exits, arriving), key=_relative_error)
     return found
@@ -120,41 +119,41 @@ def _relative_error(found: Visits) -> float:
 
 def _solved(within: Any, exits: Floats, leaving: Any, arriving: Floats) -> Visits:
     """Solves xA = b. What a residual adds to the counts is itself times the expected stay from its state."""
-    onward, balance, wide = _system(within, exits), _balance(within, leaving), within.astype(_WIDE)
-    rounding = (np.diff(within.indptr).max() + np.diff(balance.entries[0]) + 6) * np.finfo(_WIDE).eps
+    onward, balance = _system(within, exits), _balance(within, leaving)
+    wide, ways = onward.weights.astype(WIDE, copy=False), Ways(onward)
+    rounding = (np.diff(within.indptr).max() + np.diff(balance.entries[0]) + 6) * np.finfo(WIDE).eps
+    stay = _longest_stays(wide, leaving, rounding, ways)
+    aim = _AIM if ways.is_direct else _ENOUGH
 
-    solver = Solver(direct=factors_within(onward, SMALL_FACTORS))
-    stay, spent = np.zeros(len(exits)), np.zeros(len(exits))
-    for _ in range(_REFINEMENTS):
-        stay = abs(stay + solver.solve(onward, 1 - spent, 0.01))
-        spent = (leaving * stay - wide @ stay.astype(_WIDE)).astype(float)
-        # If A·stay ≥ least > 0 in every state, then stay / least is no less than the true expected stay.
-        least = float(
-            np.min(spent - 2 * rounding * (leaving * stay + abs(spent)) - 2 * ROUNDOFF * abs(spent))
-        )
-        if least > 0.2 or not stay.any():
-            break
-    stay = stay / least if least > 0 else np.full(len(stay), np.inf)
-
-    is_direct = bool(solver.direct)  # also if it had to fall back on factors
-    # From what arrives in a few states the first iterations gain little, and the solver would lose patience.
-    counts = np.zeros(len(stay), _WIDE) if is_direct else Smoother(balance)(arriving).astype(_WIDE)
-    residual = (arriving + wide.T @ counts - leaving * counts).astype(float)
-    aim, reduction, solver = _AIM if is_direct else _ENOUGH, 1e-10, Solver(is_direct)
-    best = Visits(np.zeros(len(stay)), np.full(len(stay), np.inf), np.inf)
-    for _ in range(_REFINEMENTS):
-        counts = abs(counts + solver.solve(balance, residual, reduction))
+    def judged(counts: Any) -> tuple[Visits, Floats, Floats]:
         inflow, outflow = arriving + wide.T @ counts, leaving * counts
-        residual = (inflow - outflow).astype(float)
-        doubt = abs(residual) + (rounding * (inflow + outflow)).astype(float)
-        errors = doubt * stay + ROUNDOFF * counts.astype(float)
-        found = Visits(counts.astype(float), errors, float(doubt.sum()))
-        earlier, error = _relative_error(best), _relative_error(found)
-        best = found if error <= earlier else best
-        if not aim < error < earlier / 2:
-            break
-        reduction = max(0.1 * aim / error, 1e-10)
-    return best
+        residual, noise = (inflow - outflow).astype(float), (rounding * (inflow + outflow)).astype(float)
+        doubt, rounded = abs(residual) + noise, counts.astype(float)
+        return Visits(rounded, doubt * stay + ROUNDOFF * rounded, float(doubt.sum())), residual, noise
+
+    def check(counts: Any) -> tuple[Floats, float]:
+        found, residual, noise = judged(counts)
+        error, size = _relative_error(found), abs(residual).sum()
+        if size <= noise.sum():
+            return residual, 1.0
+        return residual, aim / error if error < 1 else _FIRST_REDUCTION * arriving.sum() / size
+
+    return judged(refined(len(exits), ways.transposed(balance), check))[0]
+
+
+def _longest_stays(within: Any, leaving: Any, rounding: Any, ways: Ways) -> Floats:
+    """If A·u ≥ least > 0 in every state, then u / least is no less than the expected stay."""
+
+    def spent(stay: Any) -> Floats:
+        return np.asarray((1 - 4 * rounding) * leaving * stay - within @ stay, float)
+
+    def check(stay: Any) -> tuple[Floats, float]:
+        residual = 1 - spent(stay)
+        return residual, 1.0 if residual.max() < 0.8 else 0.03
+
+    stay = refined(len(leaving), ways.onward(), check)
+    least = (1 - 8 * ROUNDOFF) * spent(stay).min()
+    return np.asarray(stay / least, float) if least > 0 else np.full(len(stay), np.inf)
 
 
 def _eliminated(within: Floats, exits: Floats, arriving: Floats) -> Visits:

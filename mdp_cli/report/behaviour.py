@@ -61,8 +61,8 @@ def behaviour_lines(
     if value := value_text(result, behaviour.start):
         yield f"Value: {value}"
     yield from screen.wrap(_duration(behaviour))
-    proved = "" if behaviour.converged else ": NOT CONVERGED"
-    yield f"Shares and probabilities are within {format_bound(behaviour.error_bound)}{proved}"
+    proved = "" if behaviour.converged else ", NOT CONVERGED"
+    yield f"Error bound on shares and probabilities: {format_bound(behaviour.error_bound)}{proved}"
     for section in (
         _ending_lines(behaviour, screen, everything),
         _mean_lines(behaviour, screen, everything),
@@ -110,6 +110,9 @@ def _mean_lines(behaviour: Behaviour, screen: Screen, everything: bool) -> Itera
         groups["expected total"] = behaviour.passing
     means = (entry for group in reversed(groups.values()) for entry in group.items())
     kinds = {name: mean.kind for name, mean in means if mean.value or mean.kind != "action"}
+    actions = [name for name, mean in behaviour.measures.items() if mean.kind == "action"]
+    if len(actions) == 1 and not behaviour.result.model.terminal.any():  # its share can only be 1
+        del kinds[actions[0]]
     if not has_horizon and not behaviour.endings.sizes.any():
         groups = {"at the end": behaviour.measures, "expected total": behaviour.passing}
     names = list(kinds)[: None if everything else _MOST_MEANS]

@@ -43,11 +43,7 @@ def simulation_record(simulation: Simulation, file: Path | None = None) -> dict[
         "ended_in": ByName(model.states, ends, counts[ends]),
     }
     if simulation.path is not None:
-        record["path"] = (
-            dict(zip(batch, row, strict=True))
-            for batch in simulation_rows(simulation)
-            for row in zip(*batch.values(), strict=True)
-        )
+        record["path"] = _step_columns(simulation, np.arange(len(simulation.path.states)))
     return record
 
 

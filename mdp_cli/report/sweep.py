@@ -12,7 +12,7 @@ from mdp_cli.report.numbers import format_bound, format_number
 from mdp_cli.report.records import model_record
 from mdp_cli.report.summary import describe_criterion, flowed
 from mdp_cli.report.text import Screen, counted
-from mdp_cli.report.writers import Batch
+from mdp_cli.report.writers import Batch, ByName
 
 _MOST_POINTS, _MOST_STATES, _MOST_CHANGES, _CHANGES_PER_POINT = 100, 6, 30, 3
 _COLUMNS = ("state", "value", "action", "changed", "error_bound", "converged", "iterations")
@@ -31,7 +31,10 @@ def sweep_record(sweep: Sweep, file: Path | None = None) -> dict[str, Any]:
 
 
 def _point_record(sweep: Sweep, point: Point) -> dict[str, Any]:
-    changes = {state: {"from": old, "to": new} for state, old, new in _changes(sweep, point)}
+    changes = None
+    if point.changes is not None:
+        moves = [{"from": old, "to": new} for old, new in _moves(sweep, point)]
+        changes = ByName(point.state_names, point.changes.states, np.array(moves, object))
     return {
         "settings": point.settings,
         "start_value": point.start_value,
@@ -41,7 +44,7 @@ def _point_record(sweep: Sweep, point: Point) -> dict[str, Any]:
         "converged": point.converged,
         "iterations": point.iterations,
         "compared_with": point.since,
-        "changes": point.changes and changes,
+        "changes": changes,
     }
 
 
@@ -105,7 +108,7 @@ def _point_lines(sweep: Sweep, screen: Screen, everything: bool) -> Iterator[str
             next(iter(p.actions.values()), "") if state is None else p.actions.get(state) for p in points
         ]
         if any(actions):
-            columns.append(screen.column("action", [action or "" for action in actions]))
+            columns.append(screen.column("action there", [action or "" for action in actions]))
     if any(point.changes for point in points):
         changed = [f"{len(point.changes.states):,}" if point.changes else "" for point in points]
         columns.append(screen.column("states changed", changed, True))
@@ -132,7 +135,8 @@ def _change_lines(sweep: Sweep, screen: Screen, everything: bool) -> Iterator[st
         yield "No state changes its action."
         return
     rows, arrow = [], screen.symbol("→", "->")
-    for point in changed[: None if everything else _MOST_CHANGES]:
+    shown = changed[: None if everything else _MOST_CHANGES]
+    for point in shown:
         assert point.changes is not None and point.since is not None
         before = sweep.points[point.since].settings
         step = ", ".join(
@@ -142,26 +146,22 @@ def _change_lines(sweep: Sweep, screen: Screen, everything: bool) -> Iterator[st
             for name, value in point.settings.items()
         )
         count = len(point.changes.states)
-        listed = list(_changes(sweep, point, None if everything or count == 4 else _CHANGES_PER_POINT))
+        most = count if everything or count <= _CHANGES_PER_POINT + 1 else _CHANGES_PER_POINT
+        names = point.state_names.take(point.changes.states[:most])
+        listed = [(name, *move) for name, move in zip(names, _moves(sweep, point, most), strict=True)]
         if len(listed) < count:
             listed.append((f"and {count - len(listed):,} more", "", ""))
         rows += [("" if at else step, *change) for at, change in enumerate(listed)]
-    yield from screen.table(
-        dict(zip(("change", "state", "from", "to"), zip(*rows, strict=True), strict=True))
-    )
-    yield from rest_line(
-        len(changed if everything else changed[:_MOST_CHANGES]), len(changed), "first", "change", screen
-    )
+    columns = zip(*rows, strict=True)
+    yield from screen.table(dict(zip(("change", "state", "from", "to"), columns, strict=True)))
+    yield from rest_line(len(shown), len(changed), "first", "change", screen)
 
 
-def _changes(sweep: Sweep, point: Point, most: int | None = None) -> Iterator[tuple[str, str, str]]:
-    if (changes := point.changes) is not None and point.since is not None:
-        yield from zip(
-            point.state_names.take(changes.states[:most]),
-            sweep.points[point.since].action_names.take(changes.before[:most]),
-            point.action_names.take(changes.after[:most]),
-            strict=True,
-        )
+def _moves(sweep: Sweep, point: Point, most: int | None = None) -> Iterator[tuple[str, str]]:
+    """The old and the new action of each state that changed."""
+    assert point.changes is not None and point.since is not None
+    before = sweep.points[point.since].action_names.take(point.changes.before[:most])
+    return zip(before, point.action_names.take(point.changes.after[:most]), strict=True)
 
 
 def _number(point: Point, value: float | None) -> str:
