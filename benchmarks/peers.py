@@ -3,7 +3,6 @@
 import math
 import multiprocessing
 import os
-import resource
 import tempfile
 from functools import cache, partial
 from pathlib import Path
@@ -16,7 +15,6 @@ from benchmarks.harness import best_time
 
 TOLERANCE = 1e-6
 CAP = float(os.environ.get("BENCH_CAP", "60"))
-_MEMORY = 16 * 2**30
 
 
 class Timing(NamedTuple):
@@ -38,7 +36,6 @@ def _capped(prepare, cap):
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def work():
-        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         job, read = prepare()
         sender.send(None)

@@ -16,7 +16,7 @@ from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats, Index
 
 _AIM, _ENOUGH = 1e-9, 3e-7  # relative errors: where more digits come cheaply, and where they do not
-_FIRST_REDUCTION = 3e-10
+_FIRST_REDUCTION, _STAY_REDUCTION = 2e-9, 0.03  # of the residuals; the stays need only be bounded
 _MOST_ELIMINATED = 1000
 _ANCHOR_SWEEPS = 3
 _ANCHOR_TRIES = 4
@@ -138,7 +138,7 @@ def _solved(within: Any, exits: Floats, leaving: Any, arriving: Floats) -> Visit
             return residual, 1.0
         return residual, aim / error if error < 1 else _FIRST_REDUCTION * arriving.sum() / size
 
-    return judged(refined(len(exits), ways.transposed(balance), check))[0]
+    return judged(refined(arriving, _FIRST_REDUCTION, ways.transposed(balance), check))[0]
 
 
 def _longest_stays(within: Any, leaving: Any, rounding: Any, ways: Ways) -> Floats:
@@ -149,9 +149,9 @@ def _longest_stays(within: Any, leaving: Any, rounding: Any, ways: Ways) -> Floa
 
     def check(stay: Any) -> tuple[Floats, float]:
         residual = 1 - spent(stay)
-        return residual, 1.0 if residual.max() < 0.8 else 0.03
+        return residual, 1.0 if residual.max() < 0.8 else _STAY_REDUCTION
 
-    stay = refined(len(leaving), ways.onward(), check)
+    stay = refined(np.ones(len(leaving)), _STAY_REDUCTION, ways.onward(), check)
     least = (1 - 8 * ROUNDOFF) * spent(stay).min()
     return np.asarray(stay / least, float) if least > 0 else np.full(len(stay), np.inf)
 

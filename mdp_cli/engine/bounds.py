@@ -7,9 +7,9 @@ from scipy import sparse
 
 from mdp_cli.engine.bellman import Backup
 from mdp_cli.engine.jit import inlined, kernel
-from mdp_cli.engine.process import ROUNDOFF, Arrays, Process, unsigned
+from mdp_cli.engine.process import ROUNDOFF, Arrays, Process
 from mdp_cli.engine.threads import in_parts
-from mdp_cli.types import Floats, Index
+from mdp_cli.types import Floats
 
 _UNDERFLOW = 1e-305  # more than underflow can take from one sum
 
@@ -48,15 +48,15 @@ def discounted_interval(process: Process, discount: float, step: Backup) -> Inte
     return Interval(future * low - shortfall - error, future * high + error)
 
 
-def raise_to_ceiling(process: Process, ceiling: Floats, order: Index, sweeps: int) -> bool:
+def raise_to_ceiling(process: Process, ceiling: Floats, sweeps: int, grains: Floats | None = None) -> bool:
     """Raises `ceiling` in place until no choice gains on it, without a discount.
 
-    If that succeeds, no policy that ends is worth more. `order` lists every state.
+    If that succeeds, no policy that ends is worth more. A raised value becomes a multiple of its grain,
+    which soon makes nearly equal values equal.
     """
-    rounding = row_rounding(process)
+    arguments = process.arrays, row_rounding(process), np.empty(0) if grains is None else grains, ceiling
     for _ in range(sweeps):
-        raised = _raise(process.arrays, unsigned(order), rounding, ceiling, work=2 * process.size)
-        if raised <= 0:
+        if (raised := _raise(*arguments, work=2 * process.size)) <= 0:
             return raised == 0
     return False
 
@@ -103,17 +103,19 @@ def _gains(first: int, last: int, arrays: Arrays, rounding: float, values: Float
 
 
 @kernel
-def _raise(arrays: Arrays, order: Index, rounding: float, ceiling: Floats) -> int:
+def _raise(arrays: Arrays, rounding: float, grains: Floats, ceiling: Floats) -> int:
     """Returns how often a value rose, or -1 if one is not finite."""
     offsets = arrays[0]
     raised = 0
-    for state in order:
+    for state in range(len(ceiling)):
         for choice in range(offsets[state], offsets[state + 1]):
-            gain, leaving = _gain(arrays, rounding, ceiling, np.int64(state), choice)
+            gain, leaving = _gain(arrays, rounding, ceiling, state, choice)
             if gain <= 0:
                 continue
             here = ceiling[state]
             ceiling[state] = max(here + gain / leaving, np.nextafter(here, np.inf))
+            if len(grains):
+                ceiling[state] = np.ceil(ceiling[state] / grains[state]) * grains[state]
             if not (gain < np.inf and ceiling[state] < np.inf):
                 return -1
             raised += 1

@@ -8,7 +8,7 @@ from scipy import sparse
 from mdp_cli.engine.jit import kernel
 from mdp_cli.engine.process import ROUNDOFF, Arrays, Process, spans, unsigned
 from mdp_cli.engine.threads import in_parts
-from mdp_cli.types import Floats, Index
+from mdp_cli.types import Floats, Index, Mask
 
 
 def under_policy(
@@ -57,6 +57,29 @@ def sweep(chain: Process, discount: float, values: Floats, updated: Floats) -> t
     return min(low for low, _ in parts), max(high for _, high in parts)
 
 
+def ends_in_order(process: Process, choices: Index) -> bool:
+    """A quick test that the policy ends, for states numbered from the ends. False proves nothing."""
+    ends = np.zeros(len(choices), bool)
+    return _mark_ends(process.arrays, unsigned(choices), ends, work=4 * len(choices))
+
+
+@kernel
+def _mark_ends(arrays: Arrays, choices: Index, ends: Mask) -> bool:
+    _, _, rows, indptr, indices, _ = arrays
+    for _pass in range(12):
+        missing = 0
+        for state in range(len(ends)):
+            if not ends[state]:
+                row = rows[choices[state]]
+                arrives = indptr[row] == indptr[row + 1]
+                for entry in range(indptr[row], indptr[row + 1]):
+                    arrives |= ends[indices[entry]]
+                ends[state], missing = arrives, missing + (not arrives)
+        if not missing:
+            return True
+    return False
+
+
 @kernel
 def _copy_rows(first: int, last: int, arrays: Arrays, rows: Index, copy: tuple[Index, Index, Floats]) -> None:
     _, _, _, indptr, indices, data = arrays
@@ -83,11 +106,11 @@ def _copy_rows_by_arrays(
 def _sweep(
     first: int, last: int, arrays: Arrays, discount: float, values: Floats, updated: Floats
 ) -> tuple[float, float]:
-    _, rewards, _, indptr, indices, data = arrays
+    _, rewards, rows, indptr, indices, data = arrays
     low, high = np.inf, -np.inf
     for state in range(max(first, 0), last):
-        mean = 0.0
-        for entry in range(indptr[state], indptr[state + 1]):
+        row, mean = rows[state], 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
             mean += data[entry] * values[indices[entry]]
         updated[state] = rewards[state] + discount * mean
         change = updated[state] - values[state]
@@ -99,8 +122,8 @@ def _sweep(
 def _sweep_by_arrays(
     first: int, last: int, arrays: Arrays, discount: float, values: Floats, updated: Floats
 ) -> tuple[float, float]:
-    _, rewards, _, indptr, indices, data = arrays
-    matrix = sparse.csr_array((data, indices.view(np.int32), indptr.view(np.int32)), (last, last))
-    updated[:] = rewards + discount * (matrix @ values)
+    _, rewards, rows, indptr, indices, data = arrays
+    matrix = sparse.csr_array((data, indices.view(np.int32), indptr.view(np.int32)), (len(indptr) - 1, last))
+    updated[:] = rewards + discount * (matrix @ values).take(rows)
     change = updated - values
     return float(change.min()), float(change.max())

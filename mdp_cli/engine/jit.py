@@ -21,6 +21,8 @@ _LOAD_SECONDS_ONCE_IMPORTED = 0.002
 _PYTHON_STEP_SECONDS = 8e-7
 _ARRAY_STEP_SECONDS = 2e-9
 
+_ALLOCATORS = frozenset(["arange", "array", "copy", "empty", "empty_like", "full", "ones", "zeros", "zeros_like"])
+
 _spent = 0.0
 _unregistered: list[Callable[..., Any]] = []
 
@@ -87,12 +89,14 @@ def _compile(function: Callable[..., Returned]) -> Callable[..., Returned]:
     import numba
     from numba.extending import register_jitable
 
-    _announce_compilation()
     while _unregistered:
-        register_jitable(error_model="numpy", forceinline=True)(_unregistered.pop())
-    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+        register_jitable(error_model="numpy", forceinline=True, _nrt=False)(_unregistered.pop())
+    # Counting references to arrays can cost more than the loop itself, and only new arrays need it.
+    allocates = not _ALLOCATORS.isdisjoint(function.__code__.co_names)
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)
     try:
         compiled.enable_caching()
+        _announce_compilation()
     except RuntimeError:
         _tell_once("No folder can hold compiled code, so each run compiles anew. Set NUMBA_CACHE_DIR to one.")
     return compiled  # type: ignore[no-any-return]

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.engine.multigrid import Multigrid, Smoother
-from mdp_cli.engine.systems import Groups, System
+from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.multigrid import Multigrid
+from mdp_cli.engine.smoother import Smoother
+from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats
 
 _Operator = Callable[[Floats], Floats]
@@ -19,7 +21,9 @@ _BEARABLE_FACTORS = 3e11
 _OPERATIONS_PER_UNKNOWN = 2000  # SuperLU's bookkeeping
 
 _SMOOTHER_STEPS_PER_DIGIT = 8
-_MOST_STEPS = 60
+_MULTIGRID_STEPS_PER_DIGIT = 5
+_MOST_STEPS = 40
+_LUMPING = 0.97
 
 
 def factors_within(system: System, operations: float) -> bool:
@@ -46,54 +50,88 @@ def factors_within(system: System, operations: float) -> bool:
 class Solver:
     """Solves a series of similar systems, and keeps to the cheapest way that has worked.
 
-    `direct` None lets it choose. False allows `spsolve` only as a last resort, and `never_direct` not even then.
+    `direct` None lets it choose. False allows factors only as a last resort, and `never_direct` not at all.
     """
 
     def __init__(self, direct: bool | None = None, never_direct: bool = False) -> None:
         self.direct = direct
         self._may_resort = not never_direct
-        self._groups: list[Groups] | None = None
+        self._has_resorted = False
+        self._multigrid: Multigrid | None = None
         self._system: System | None = None
         self._inverse: _Operator | None = None
 
-    @classmethod
-    def like(cls, other: "Solver") -> "Solver":
-        solver = cls(other.direct)
-        solver._groups = None if other._groups is None else list(other._groups)
-        return solver
+    def solve(
+        self,
+        system: System,
+        b: Floats,
+        reduction: float,
+        weights: Floats | None = None,
+        is_near: bool = False,
+    ) -> Floats:
+        """Shrinks the residual, measured against `weights`, by about `reduction`. Always finite.
 
-    def solve(self, system: System, b: Floats, reduction: float, weights: Floats | None = None) -> Floats:
-        """Shrinks the residual, measured against `weights`, by about `reduction`. Always finite."""
+        `is_near` says that the system differs from the last in so few rows that its preconditioner will do.
+        """
         if self.direct is None:
             self.direct = factors_within(system, _TINY_FACTORS)
+        is_stale = system is not self._system and is_near and self._multigrid is not None and not self.direct
+        if system is not self._system and not is_stale:
+            self._inverse = None
+        self._system = system
         if self.direct:
-            return _factorised(system, b)
-        if system is not self._system:
-            self._system, self._inverse = system, None
-        if self._groups is None:
-            self._inverse = self._inverse or Smoother(system)
-            steps = int(_SMOOTHER_STEPS_PER_DIGIT * max(1, -np.log10(reduction)))
-            x, left = _bicgstab(system.times, self._inverse, b, reduction, weights, steps, impatient=True)
-            if left <= reduction:
+            self._inverse = self._inverse or _exact_inverse(system, self._has_resorted)
+            x = self._inverse(b)
+            return x if np.isfinite(x).all() else np.zeros(len(b))
+
+        digits = max(1, -np.log10(reduction))
+        if self._multigrid is None:
+            self._inverse = self._inverse or Smoother(system, _LUMPING)
+            steps, rate = int(_SMOOTHER_STEPS_PER_DIGIT * digits), 0.92
+        else:
+            if self._inverse is None:
+                self._inverse = self._multigrid = Multigrid(system, self._multigrid)
+            steps, rate = int(10 + _MULTIGRID_STEPS_PER_DIGIT * digits), 0.97
+        x, left = _bicgstab(system.times, self._inverse, b, reduction, weights, steps, rate)
+        for similar in (self._multigrid, None) if self._multigrid else (None, "itself"):
+            if left <= (reduction if self._multigrid is None else max(reduction, 0.1)):
                 return x
-            self._groups, self._inverse = [], None
-        self._inverse = self._inverse or Multigrid(system, self._groups)
-        x, left = _bicgstab(system.times, self._inverse, b, reduction, weights, _MOST_STEPS)
-        if left > max(reduction, 0.1):
-            self._groups, self._inverse = [], None
-            self._may_resort = self._may_resort and factors_within(system, _BEARABLE_FACTORS)
-            if self._may_resort:
-                self.direct = True
-                return _factorised(system, b)
-        return x
+            self._inverse = self._multigrid = Multigrid(system, similar and self._multigrid)
+            more, share = _bicgstab(
+                system.times,
+                self._inverse,
+                system.residual(b, x),
+                reduction / left,
+                weights,
+                _MOST_STEPS,
+                0.98,
+            )
+            x, left = x + more, left * share
+        if left <= max(reduction, 0.3):
+            return x
+        self._may_resort = self._may_resort and factors_within(system, _BEARABLE_FACTORS)
+        if not self._may_resort:
+            return x
+        self.direct, self._has_resorted, self._inverse = True, True, None
+        return self.solve(system, b, reduction)
 
 
-def _factorised(system: System, b: Floats) -> Floats:
-    from scipy.sparse.linalg import MatrixRankWarning, spsolve
+def _exact_inverse(system: System, is_large: bool) -> _Operator:
+    from scipy.sparse.linalg import MatrixRankWarning, splu, spsolve
 
-    with warnings.catch_warnings(action="ignore", category=MatrixRankWarning):
-        x = np.atleast_1d(spsolve(system.matrix(), b))
-    return x if np.isfinite(x).all() else np.zeros(len(b))
+    matrix = system.matrix()
+
+    def solve_afresh(b: Floats) -> Floats:
+        with warnings.catch_warnings(action="ignore", category=MatrixRankWarning):
+            return np.atleast_1d(spsolve(matrix, b))
+
+    if not is_large:
+        return solve_afresh
+    try:  # the matrix is diagonally dominant, so pivoting would only add fill
+        factors = splu(matrix.T, diag_pivot_thresh=0.0, panel_size=1, relax=1, options={"Equil": False})
+    except RuntimeError:
+        return np.zeros_like
+    return lambda b: factors.solve(b, "T")
 
 
 def _bicgstab(
@@ -103,18 +141,22 @@ def _bicgstab(
     reduction: float,
     weights: Floats | None,
     steps: int,
-    impatient: bool = False,
+    slowest: float,
 ) -> tuple[Floats, float]:
-    """The best iterate and its share of the residual. SciPy's gives neither, and cannot stop half-way."""
+    """The best iterate and its share of the residual. SciPy's gives neither, and cannot stop half-way.
+
+    Gives up if the residual shrinks by less than the factor `slowest` for each use of `inverse`.
+    """
     residual = b.copy() if weights is None else b / weights
-    unit = float(abs(residual).max())
+    unit = max(float(residual.max()), -float(residual.min()))
     best, least = np.zeros(len(b)), 1.0
     if not 0 < unit < np.inf:
         return best, 0.0
     residual /= unit
-    x, direction, start = np.zeros(len(b)), residual.copy(), _norm(residual)
-    # A shadow with few nonzeros would soon be at right angles to every residual.
-    shadow = residual + np.copysign(0.01 * start / len(b) ** 0.5, residual.sum())
+    x, spare, direction, start = best, np.empty(len(b)), residual.copy(), _norm(residual)
+    shadow = residual.copy()
+    if start**2 < 1e-3 * len(b):  # one with few nonzeros would soon be at right angles to every residual
+        shadow += np.copysign(0.01 * start / len(b) ** 0.5, residual.sum())
 
     def image(vector: Floats) -> tuple[Floats, Floats]:
         move = inverse(vector if weights is None else vector * weights)
@@ -130,26 +172,30 @@ def _bicgstab(
             else:
                 move, effect = image(residual)
                 length = _dot(effect, residual) / _dot(effect, effect)
-            left = np.sqrt(_advance(x, residual, length, move, effect)) / start
-            if left <= reduction:
-                return x * unit, left
+            moved = spare if x is best else x
+            _advance(x, moved, residual, length, move, effect)
+            x, left = moved, _norm(residual) / start
             if left < least:
-                best, least = x.copy(), left
-            if not left < np.inf or (impatient and step >= 5 and least > 0.92 ** (step - 2)):
+                best, least, spare = x, left, best
+            if least <= reduction or not left < np.inf or least > slowest ** (step - 0.3 / (1 - slowest)):
                 break
             if step % 2:
                 rho, previous = _dot(shadow, residual), rho
-                direction -= length * turn
-                direction *= (rho / previous) * (alpha / length)
-                direction += residual
+                _redirect(direction, residual, turn, length, (rho / previous) * (alpha / length))
     return best * unit, least
 
 
-def _advance(x: Floats, residual: Floats, length: float, move: Floats, effect: Floats) -> float:
-    move *= length
-    x += move
-    residual -= np.multiply(effect, length, out=move)
-    return _dot(residual, residual)
+@kernel
+def _advance(x: Floats, moved: Floats, residual: Floats, length: float, move: Floats, effect: Floats) -> None:
+    for row in range(len(x)):
+        moved[row] = x[row] + length * move[row]
+        residual[row] -= length * effect[row]
+
+
+@kernel
+def _redirect(direction: Floats, residual: Floats, turn: Floats, length: float, share: float) -> None:
+    for row in range(len(direction)):
+        direction[row] = residual[row] + share * (direction[row] - length * turn[row])
 
 
 def _dot(a: Floats, b: Floats) -> Any:

@@ -1,59 +1,67 @@
-"""Approximate inverses of a System: an incomplete factorisation, alone or over ever coarser systems."""
+"""An approximate inverse of a System, from ever coarser systems.
+
+A group's equations are added up in proportion to how often the chain visits each member. With equal
+shares, a group that lies along a wall would drift the wrong way, and convergence is four times slower.
+"""
 
 import numpy as np
 
 from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import Entries, Groups, System
 from mdp_cli.types import Floats, Index
 
 _COARSEST = 100
-_LONG_ROW = 16
 _LARGEST_GROUP = 4
-
-
-class Smoother:
-    """(D - L) D⁻¹ (D - U), with D chosen to match the system's diagonal. Exact on a triangle or a path."""
-
-    def __init__(self, system: System) -> None:
-        self._entries = system.entries
-        self._middles, self._inverse = np.empty(len(system), np.uint32), np.empty(len(system))
-        _factor(system.entries, system.leak, self._middles, self._inverse, work=system.size)
-
-    def __call__(self, b: Floats) -> Floats:
-        x = np.empty(len(b))
-        _substitute(self._entries, self._middles, self._inverse, b, x, work=len(b) + len(self._entries[2]))
-        return x
+_LUMPING = 0.6
+_VISIT_SWEEPS = 4
 
 
 class Multigrid:
-    """A W-cycle over pairwise aggregation. `groups` is filled on first use and suits similar systems too."""
+    """A W-cycle over pairwise aggregation. That of a `similar` system lends its groups and its visits."""
 
-    def __init__(self, system: System, groups: list[Groups]) -> None:
-        self._systems, self._groups = [system], groups
-        is_new = not groups
-        while len(system) > _COARSEST:
-            level = len(self._systems) - 1
-            if is_new and (grouping := _aggregate(system, pairings=2 if level else 3)):
-                groups.append(grouping)
-            if level == len(groups):
+    def __init__(self, system: System, similar: "Multigrid | None" = None) -> None:
+        self._systems = [system]
+        self._groups: list[Groups] = [] if similar is None else similar._groups
+        self._visits: list[Floats] = []
+        visits = np.ones(len(system)) if similar is None else similar._finest_visits()
+        arriving = np.full(len(system), max(float(system.leak.mean()), 1e-9))
+        for level in range(64):
+            sweeps = _VISIT_SWEEPS if level or similar is None else _VISIT_SWEEPS // 2
+            _balance(system.entries, system.leak, arriving, visits, sweeps, work=sweeps * system.size)
+            self._visits.append(visits)
+            if similar is None and len(system) > _COARSEST:
+                self._groups += filter(None, [_aggregate(system, pairings=2 if level else 3)])
+            if level == len(self._groups):
                 break
-            system = system.lumped(groups[level])
+            groups = self._groups[level]
+            system, arriving = (
+                system.lumped(groups, visits),
+                np.bincount(groups.labels, arriving).astype(float),
+            )
+            visits = np.ones(len(system))
             self._systems.append(system)
-        self._smoothers = [Smoother(each) for each in self._systems]
+        self._smoothers = [Smoother(each, _LUMPING) for each in self._systems]
         self._inverse = _dense_inverse(system) if len(system) <= _COARSEST else None
 
     def __call__(self, b: Floats, level: int = 0) -> Floats:
         if level == len(self._groups):
             return self._smoothers[level](b) if self._inverse is None else self._inverse @ b
-        labels, coarse = self._groups[level].labels.view(np.int32), self._systems[level + 1]
-        coarse_b = np.zeros(len(coarse))
-        _restrict(labels.view(np.uint32), b, coarse_b)
+        groups, coarse = self._groups[level], self._systems[level + 1]
+        coarse_b = groups.sums(b, self._visits[level])
         correction = self(coarse_b, level + 1)
         if level + 1 < len(self._groups) and 2.5 * coarse.size < self._systems[level].size:
             correction += self(coarse.residual(coarse_b, correction), level + 1)
-        x: Floats = correction.take(labels)
+        x: Floats = correction.take(groups.labels.view(np.int32))
         x += self._smoothers[level](self._systems[level].residual(b, x))
         return x
+
+    def _finest_visits(self) -> Floats:
+        """Each level's visits are factors on those of the level below."""
+        visits = self._visits[-1].copy()
+        for finer, groups in zip(self._visits[-2::-1], reversed(self._groups), strict=True):
+            visits = finer * visits.take(groups.labels.view(np.int32))
+        return visits
 
 
 def _dense_inverse(system: System) -> Floats | None:
@@ -76,45 +84,24 @@ def _aggregate(system: System, pairings: int) -> Groups | None:
 
 
 @kernel
-def _factor(entries: Entries, leak: Floats, middles: Index, inverse: Floats) -> None:
+def _balance(entries: Entries, leak: Floats, arriving: Floats, visits: Floats, sweeps: int) -> None:
+    """Sweeps back and forth towards visits whose outflow equals their inflow."""
     indptr, indices, weights = entries
-    kept = np.empty(len(leak))  # the pivot less the row's upper weights, so that a path needs no subtraction
-    for row in range(len(leak)):
-        rest, upper, middle = leak[row], 0.0, indptr[row]
+    count = len(visits)
+    inflow, stay = arriving.copy(), np.empty(count)
+    for row in range(count):
+        leaving = leak[row]
         for entry in range(indptr[row], indptr[row + 1]):
-            other = indices[entry]
-            if other > row:
-                upper += weights[entry]
-                continue
-            middle, share = np.uint32(entry + 1), 1.0
-            if indptr[other + 1] - middles[other] <= _LONG_ROW:
-                elsewhere = kept[other]
-                for back in range(middles[other], indptr[other + 1]):
-                    elsewhere += weights[back] if indices[back] != row else 0.0
-                share = elsewhere * inverse[other]
-            rest += weights[entry] * share
-        middles[row], kept[row], inverse[row] = middle, rest, 1 / (rest + upper)
-
-
-@kernel
-def _substitute(entries: Entries, middles: Index, inverse: Floats, b: Floats, x: Floats) -> None:
-    indptr, indices, weights = entries
-    for row in range(len(b)):
-        total = b[row]
-        for entry in range(indptr[row], middles[row]):
-            total += weights[entry] * x[indices[entry]]
-        x[row] = total * inverse[row]
-    for done in range(len(b)):
-        row, total = np.uint32(len(b) - 1 - done), 0.0
-        for entry in range(middles[row], indptr[row + 1]):
-            total += weights[entry] * x[indices[entry]]
-        x[row] += total * inverse[row]
-
-
-@kernel
-def _restrict(labels: Index, fine: Floats, coarse: Floats) -> None:
-    for row in range(len(fine)):
-        coarse[labels[row]] += fine[row]
+            inflow[indices[entry]] += weights[entry] * visits[row]
+            leaving += weights[entry]
+        stay[row] = 1 / leaving
+    for sweep in range(sweeps):
+        for done in range(count):
+            row = np.uint32(done if sweep % 2 else count - 1 - done)
+            balanced = max(inflow[row], arriving[row]) * stay[row]
+            change, visits[row] = balanced - visits[row], balanced
+            for entry in range(indptr[row], indptr[row + 1]):
+                inflow[indices[entry]] += weights[entry] * change
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The state of a search for optimal values. Methods advance it; `bounds` judges it."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -7,13 +8,16 @@ import numpy as np
 
 from mdp_cli.engine.bellman import Backup, backup, choice_values
 from mdp_cli.engine.bounds import backup_rounding, row_rounding
-from mdp_cli.engine.gauss_seidel import Order
+from mdp_cli.engine.chains import ends_in_order
+from mdp_cli.engine.gauss_seidel import settle
 from mdp_cli.engine.graph import Graph
 from mdp_cli.engine.linear import Solver
+from mdp_cli.engine.ordering import Renumbering, order_by_value, order_towards
 from mdp_cli.engine.process import Process
-from mdp_cli.types import Floats, Index
+from mdp_cli.types import Floats, Index, Mask
 
 SMALLEST_RELATIVE = 1e-280  # below this, underflow rules out relative accuracy
+FEW = 0.002  # as a share of the states
 
 
 class Step(NamedTuple):
@@ -24,10 +28,14 @@ class Step(NamedTuple):
     choices: Index
 
 
+Steps = Iterator[Step]
+
+
 class Search:
     """Without a discount, every state must be able to end, and never ending must be infinitely bad.
 
     `start`, a probability per state, asks for errors that are small beside each value or the start's.
+    A search may renumber its states. The `outer` methods turn its arrays back into the caller's numbers.
     """
 
     step: Backup
@@ -47,28 +55,19 @@ class Search:
         self.is_exact = False  # go on past the goal, since that costs little
         self.wants_digits = True  # end with a direct evaluation if the process is small
         self.may_loop = discount == 1
-        self.fixed_weights: Floats | None = None
-        self.weights: Floats | None = None
+        self.weights: Floats | None = None  # the residual is measured against these; they follow `start`
+        self.edges: Index | None = None  # once sorted, where each block starts; none leads to a later one
         self.solver = Solver()
-        self.phase = 0  # how far `auto` has gone
-        self.begun = self.is_sorted = False
+        self.begun = False
+        self._graph: Graph | None = None
+        self._back: Renumbering | None = None
 
-    @cached_property
-    def graph(self) -> Graph:
-        return Graph(self.process)
-
-    @cached_property
-    def order(self) -> Order:
-        return Order.natural(self.process.state_count)
-
-    def sort_states(self) -> None:
-        """Orders the states by distance from where value comes from: an end, or else the best state."""
-        if self.is_sorted:
-            return
-        process, values, self.is_sorted = self.process, self.step.values, True
-        self.solver = Solver(self.solver.direct)  # what it has learnt is in the old order
-        seeds = process.states_with(process.ending) if process.can_end else values == values.max()
-        self.order = Order.towards(self.graph, seeds)
+    def begin(self) -> bool:
+        """Makes the first backup, unless that has been done."""
+        if self.begun:
+            return False
+        self.advance(self.initial)
+        return True
 
     def advance(self, values: Floats | None) -> None:
         self.step = step = backup(self.process, self.discount, values)
@@ -76,28 +75,34 @@ class Search:
         if self.start is not None:
             sizes = np.maximum(abs(step.before), abs(step.values))
             self.weights = np.maximum(sizes, max(np.einsum("i,i", self.start, sizes), SMALLEST_RELATIVE))
+        if self.weights is None:
+            self.residual = self.span(step.low, step.high) if step.size < np.inf else np.nan
         else:
-            self.weights = self.fixed_weights
-        if self.weights is not None:
-            with np.errstate(all="ignore"):
-                self.residual = float(np.max(abs(step.values - step.before) / self.weights))
-        elif self.is_level_free:
-            self.residual = step.high - step.low
-        else:
-            self.residual = max(step.high, 0) - min(step.low, 0) if step.size < np.inf else np.nan
+            self.residual = float(np.max(abs(step.values - step.before) / self.weights))
+
+    def shown(self, method: str) -> Step:
+        return Step(method, self.step.values, self.step.choices)
+
+    def span(self, low: float, high: float) -> float:
+        return high - low if self._is_level_free else max(high, 0) - min(low, 0)
 
     @property
-    def is_level_free(self) -> bool:
+    def _is_level_free(self) -> bool:
         """Adding a constant to every value changes nothing that the proof looks at."""
         return self.discount < 1 and not self.process.can_end
+
+    @property
+    def has_one_level(self) -> bool:
+        """The level is free, and is not known to fall into parts."""
+        return self._is_level_free and (self.edges is None or len(self.edges) == 2)
 
     @property
     def noise(self) -> float:
         """The residual that rounding alone can cause."""
         if self.start is not None:
             return row_rounding(self.process)
-        if self.fixed_weights is not None:
-            return row_rounding(self.process) * float(np.max(abs(self.step.values) / self.fixed_weights))
+        if self.weights is not None:
+            return row_rounding(self.process) * float(np.max(abs(self.step.values) / self.weights))
         return backup_rounding(self.process, self.step.size)
 
     @property
@@ -108,29 +113,113 @@ class Search:
     def is_done(self) -> bool:
         return not self.residual > self.aim
 
+    @cached_property
+    def sample(self) -> Index:
+        """Some states, spread evenly but in step with no likely pattern."""
+        return (np.arange(200) * 0.6180339887 % 1 * self.process.state_count).astype(np.int64)
+
+    # Sweeps in place
+
+    @property
+    def is_cheap_to_settle(self) -> bool:
+        """A sweep in place cannot share the work on a shared row."""
+        process = self.process
+        return not process.shares_rows or process.transition_count < 4 * process.size
+
+    def toll(self) -> float:
+        """The change that most states share. A sweep in place would turn this error of level into one of shape."""
+        step, sample = self.step, self.sample
+        return float(np.median(step.values[sample] - step.before[sample])) if self.has_one_level else 0.0
+
+    def settle(self, afresh: bool = False) -> None:
+        values, goal, floor = self.step.values.copy(), 0.1 * self.aim, SMALLEST_RELATIVE
+        if self.start is None:
+            floor = 1e100  # larger than any value, so that changes count in absolute terms
+            goal *= (1.0 if self.weights is None else self.weights.min()) / floor
+        edges = np.array([0, len(values)]) if self.edges is None else self.edges
+        settle(
+            self.process, self.discount, edges, values, goal, floor, 0.0 if afresh else self.toll(), afresh
+        )
+        self.advance(values)
+
+    # Numbering
+
+    def sort_states(self) -> None:
+        """Numbers the states by distance from where value comes from: the ends, or else the best state."""
+        if self.edges is not None:
+            return
+        process, values = self.process, self.step.values
+        seeds = process.states_with(process.ending) if process.can_end else np.zeros(len(values), bool)
+        if not self.may_loop:
+            seeds |= not seeds.any()
+            seeds &= values == values[seeds].max()
+        states, self.edges = order_towards(self.graph, seeds)
+        self._renumber(states)
+
+    def sort_by_value(self) -> None:
+        if self.edges is not None and (states := order_by_value(self.edges, self.step.values)) is not None:
+            self._renumber(states)
+
+    def _renumber(self, states: Index) -> None:
+        change, step = Renumbering.of(states, self.process.offsets), self.step
+        self._back = (change if self._back is None else self._back.inverse().then(states)).inverse()
+        self._graph, self.solver = None, Solver(self.solver.direct)
+        self.process = change.process(self.process)
+        self.start, self.weights = (
+            None if each is None else each.take(states) for each in (self.start, self.weights)
+        )
+        self.policy = None if self.policy is None else change.choices(self.policy)
+        self.step = step._replace(
+            before=step.before.take(states),
+            values=step.values.take(states),
+            choices=change.choices(step.choices),
+        )
+
+    def outer(self, amounts: Floats) -> Floats:
+        return amounts if self._back is None else amounts.take(self._back.states)
+
+    def outer_policy(self, choices: Index) -> Index:
+        return choices if self._back is None else self._back.choices(choices)
+
+    def outer_marks(self, choices: Mask) -> Mask:
+        return choices if self._back is None else choices.take(self._back.origins())
+
+    def outer_step(self, step: Step) -> Step:
+        return Step(step.method, self.outer(step.values), self.outer_policy(step.choices))
+
+    # Policies
+
+    @property
+    def graph(self) -> Graph:
+        self._graph = self._graph or Graph(self.process)
+        return self._graph
+
     def improved_policy(self) -> Index:
         """Greedy, but a choice stays unless another is clearly better: ties could cycle, or loop for ever."""
         step, policy = self.step, self.policy
         if policy is None:
             return self.ending_policy(step.choices)
-        if self.process.choice_count == len(policy):
+        others = np.flatnonzero(policy != step.choices)
+        if not len(others):
             return policy
         margin = max(0.4 * self.noise, 0.1 * self.aim if self.discount == 1 else 0.0)
-        gain = step.values - self.policy_backup(policy)
-        better = gain > (margin if self.weights is None else margin * self.weights)
-        return self.ending_policy(np.where(better, step.choices, policy)) if better.any() else policy
+        gain = step.values[others] - choice_values(self.process, self.discount, step.before, policy[others])
+        better = others[gain > (margin if self.weights is None else margin * self.weights[others])]
+        improved = policy.copy()
+        improved[better] = step.choices[better]
+        return self.ending_policy(improved) if len(better) else policy
 
     def policy_backup(self, policy: Index) -> Floats:
         step, values = self.step, self.step.values.copy()
-        if len(other := np.flatnonzero(policy != step.choices)):
-            values[other] = choice_values(self.process, self.discount, step.before, policy[other])
+        if len(others := np.flatnonzero(policy != step.choices)):
+            values[others] = choice_values(self.process, self.discount, step.before, policy[others])
         return values
 
     def ending_policy(self, choices: Index) -> Index:
         """These choices, but for states that they would keep from ever ending."""
-        if not self.may_loop:
-            return choices
         process = self.process
+        if not self.may_loop or (self.edges is not None and ends_in_order(process, choices)):
+            return choices
         ends = self.graph.approach(process.ending[choices], process.marked(choices)).reached
         if ends.all():
             return choices

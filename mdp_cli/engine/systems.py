@@ -23,24 +23,12 @@ class System:
     leak: Floats
 
     @classmethod
-    def of_policy(
-        cls, process: Process, discount: float, choices: Index, order: Index, rank: Index
-    ) -> "System":
-        """Unknown i is state order[i], and `rank` is the inverse of `order`."""
-        rows = process.rows.take(choices.take(order))
+    def of_policy(cls, process: Process, discount: float, choices: Index) -> "System":
+        rows = process.rows.take(choices)
         lengths = process.row_lengths.take(rows)
-        leak = np.where(lengths > 0, 1 - discount, 1.0)
-        runs = np.arange(len(rows) + 1, dtype=np.uint32)
-        stored = process.arrays[3:]
-        return cls(_merged(stored, runs, unsigned(rows), unsigned(rank), discount, int(lengths.sum())), leak)
-
-    @classmethod
-    def of_matrix(cls, matrix: Any) -> "System":
-        matrix = sparse.csr_array(matrix)
-        places = np.arange(matrix.shape[0] + 1, dtype=np.uint32)
-        stored = unsigned(matrix.indptr), unsigned(matrix.indices), np.asarray(matrix.data, float)
-        entries = _merged(stored, places, places[:-1], places[:-1], -1.0, matrix.nnz)
-        return cls(entries, matrix @ np.ones(matrix.shape[0]))
+        runs, scales = np.arange(len(rows) + 1, dtype=np.uint32), np.array([float(discount)])
+        entries = _merged(process.arrays[3:], runs, unsigned(rows), runs, scales, int(lengths.sum()))
+        return cls(entries, np.where(lengths > 0, 1 - discount, 1.0))
 
     def __len__(self) -> int:
         return len(self.leak)
@@ -71,12 +59,12 @@ class System:
         product = self.times(x)
         return np.subtract(b, product, out=product)
 
-    def lumped(self, groups: "Groups") -> "System":
-        """The system for unknowns that are equal within each group, with the group's equations added up."""
-        entries = _merged(
-            self.entries, groups.offsets, groups.members, groups.labels, 1.0, len(self.entries[2])
-        )
-        return System(entries, np.bincount(groups.labels, self.leak).astype(float))
+    def lumped(self, groups: "Groups", shares: Floats | None = None) -> "System":
+        """The system for unknowns that are equal within each group. Its equations add up in these shares."""
+        shares = np.ones(len(self)) if shares is None else shares
+        most = len(self.entries[2])
+        entries = _merged(self.entries, groups.offsets, groups.members, groups.labels, shares, most)
+        return System(entries, groups.sums(self.leak, shares))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,16 +78,21 @@ class Groups:
         offsets, members = grouped(labels, int(labels.max()) + 1)
         return cls(unsigned(labels), unsigned(offsets), unsigned(members))
 
+    def sums(self, amounts: Floats, shares: Floats) -> Floats:
+        sums = np.zeros(len(self.offsets) - 1)
+        _add_up(self.labels, amounts, shares, sums)
+        return sums
 
-def _merged(stored: Entries, runs: Index, rows: Index, labels: Index, scale: float, most: int) -> Entries:
+
+def _merged(stored: Entries, runs: Index, rows: Index, labels: Index, scales: Floats, most: int) -> Entries:
     indptr, indices, weights = np.zeros(len(runs), np.uint32), np.empty(most, np.uint32), np.empty(most)
-    _merge(stored, runs, rows, labels, float(scale), (indptr, indices, weights), work=most + len(rows))
+    _merge(stored, runs, rows, labels, scales, (indptr, indices, weights), work=most + len(rows))
     return indptr, indices[: indptr[-1]], weights[: indptr[-1]]
 
 
 @kernel
-def _merge(stored: Entries, runs: Index, rows: Index, labels: Index, scale: float, merged: Entries) -> None:
-    """New row i adds up the stored rows listed in run i, with columns relabelled and column i left out."""
+def _merge(stored: Entries, runs: Index, rows: Index, labels: Index, scales: Floats, merged: Entries) -> None:
+    """New row i adds up the scaled rows listed in run i, with columns relabelled and column i left out."""
     indptr, indices, data = stored
     new_indptr, new_indices, weights = merged
     sums = np.zeros(len(runs))
@@ -107,14 +100,16 @@ def _merge(stored: Entries, runs: Index, rows: Index, labels: Index, scale: floa
     for new in range(len(runs) - 1):
         start = used
         for member in range(runs[new], runs[new + 1]):
-            for entry in range(indptr[rows[member]], indptr[rows[member] + 1]):
-                column = labels[indices[entry]]
-                if column == new or data[entry] == 0:
+            row = rows[member]
+            scale = scales[row] if len(scales) > 1 else scales[0]
+            for entry in range(indptr[row], indptr[row + 1]):
+                column, weight = labels[indices[entry]], scale * data[entry]
+                if column == new or weight == 0:
                     continue
                 if sums[column] == 0:
                     new_indices[used] = column
                     used = np.uint32(used + 1)
-                sums[column] += data[entry]
+                sums[column] += weight
         stride = 1 if used - start < 32 else (used - start) // 3  # Shell's sort: most rows are very short
         while stride:
             for entry in range(start + stride, used):
@@ -125,25 +120,29 @@ def _merge(stored: Entries, runs: Index, rows: Index, labels: Index, scale: floa
                 new_indices[place] = column
             stride = 1 if stride == 2 else stride // 3
         for entry in range(start, used):
-            weights[entry], sums[new_indices[entry]] = scale * sums[new_indices[entry]], 0.0
+            weights[entry], sums[new_indices[entry]] = sums[new_indices[entry]], 0.0
         new_indptr[new + 1] = used
 
 
 @_merge.by_arrays(5e-8)
 def _merge_by_arrays(
-    stored: Entries, runs: Index, rows: Index, labels: Index, scale: float, merged: Entries
+    stored: Entries, runs: Index, rows: Index, labels: Index, scales: Floats, merged: Entries
 ) -> None:
     indptr, indices, data = stored
     entries, packed = spans(indptr.view(np.int32), rows)
     count = len(runs) - 1
     new, columns = np.repeat(np.arange(count), np.diff(packed[runs])), labels[indices[entries]]
-    kept = (new != columns) & (data[entries] != 0)
+    weights = data[entries] * (scales[rows].repeat(np.diff(packed)) if len(scales) > 1 else scales[0])
+    kept = (new != columns) & (weights != 0)
     keys, place = np.unique((new * count + columns)[kept], return_inverse=True)
     merged[0][:] = np.searchsorted(keys, np.arange(count + 1) * count)
-    merged[1][: len(keys)], merged[2][: len(keys)] = (
-        keys % count,
-        scale * np.bincount(place, data[entries][kept]),
-    )
+    merged[1][: len(keys)], merged[2][: len(keys)] = keys % count, np.bincount(place, weights[kept])
+
+
+@kernel
+def _add_up(labels: Index, amounts: Floats, shares: Floats, sums: Floats) -> None:
+    for row in range(len(labels)):
+        sums[labels[row]] += shares[row] * amounts[row]
 
 
 @kernel

@@ -1,6 +1,5 @@
 """The discounted criterion."""
 
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.engine.search import Search
 from mdp_cli.solvers.run import Run
 from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution, scale_of
-from mdp_cli.types import Floats
+from mdp_cli.types import Floats, Index
 
 
 def solve_discounted(process: Process, discount: float, run: Run, guess: Guess = NO_GUESS) -> Solution:
@@ -33,33 +32,28 @@ def _tolerance(process: Process, run: Run, solution: Solution) -> float:
 
 def _converge(search: Search, run: Run, base: Floats | None) -> Solution:
     """Searches until the tolerance is proved or rounding intervenes. Values are counted from `base`."""
-    process, discount = search.process, search.discount
+    discount = search.discount
     floor = 0.0 if base is None else 2 * ROUNDOFF * float(abs(base).max())
-    search.goal = (1 - discount) * run.tolerance_at(1.0) / 2
-    for shown in run.search_method(search):
-        step = search.step
-        low, high = interval = discounted_interval(process, discount, step)
-        if run.tolerance is None and step.size < np.inf:
-            tolerance = run.tolerance_at(max(step.values.max() + low, -step.values.min() - high, 0.0))
-        else:
-            tolerance = run.tolerance_at(1.0)
-        rounding = discounted_interval(process, discount, step._replace(low=0.0, high=0.0)).width
-        room = tolerance - floor - rounding if tolerance else 1e-3 * interval.width
-        search.goal = 0.9 * (1 - discount) * max(room, floor / 4)
-        if not run.is_textbook and (run.traced is not None or run.stopped) and step.size < np.inf:
-            shown = shown._replace(values=step.values + (low + high) / 2)
-        bound = interval.width if run.traced is None else _distance(shown.values, search)
-        run.record(shown if base is None else shown._replace(values=base + shown.values), bound, tolerance)
-        if run.stopped:
-            break
+    search.goal, tolerance, shown = (1 - discount) * run.tolerance_at(1.0) / 2, run.tolerance_at(1.0), None
+    with run.seen_through(lambda step: step if base is None else step._replace(values=base + step.values)):
+        for shown in run.steps(search):
+            process, step = search.process, search.step
+            low, high = interval = discounted_interval(process, discount, step)
+            if run.tolerance is None and step.size < np.inf:
+                tolerance = run.tolerance_at(max(step.values.max() + low, -step.values.min() - high, 0.0))
+            rounding = discounted_interval(process, discount, step._replace(low=0.0, high=0.0)).width
+            room = tolerance - floor - rounding if tolerance else min(1e-3 * interval.width, 1e-3)
+            search.goal = 0.9 * (1 - discount) * max(room, floor / 4)
+            run.record(
+                shown, interval.width if run.traced is None else _distance(shown.values, search), tolerance
+            )
 
-    if run.stopped and not search.is_done:
-        solution = Solution(shown.values.copy(), step.choices, _distance(shown.values, search))
+    if shown is not None and run.stopped and run.is_textbook and not search.is_done:
+        values, choices, bound = shown.values, search.step.choices, _distance(shown.values, search)
     else:
-        solution = _first_of_ties(search, tolerance - floor)
-    if base is None:
-        return solution
-    return replace(solution, values=base + solution.values, bound=solution.bound + floor)
+        values, choices, bound = _first_of_ties(search, tolerance - floor)
+    values, choices = search.outer(values), search.outer_policy(choices)
+    return Solution(values if base is None else base + values, choices, bound + floor)
 
 
 def _distance(values: Floats, search: Search) -> float:
@@ -73,11 +67,11 @@ def _distance(values: Floats, search: Search) -> float:
     return float(bound + 4 * ROUNDOFF * (bound + abs(values).max()))
 
 
-def _first_of_ties(search: Search, tolerance: float) -> Solution:
+def _first_of_ties(search: Search, tolerance: float) -> tuple[Floats, Index, float]:
     process, discount, step = search.process, search.discount, search.step
     interval = discounted_interval(process, discount, step)
     if not step.size < np.inf:
-        return Solution(np.zeros(process.state_count), step.choices, np.inf)
+        return np.zeros(process.state_count), step.choices, np.inf
     middle = (interval.low + interval.high) / 2
     rounding = 2 * ROUNDOFF * (step.size + abs(middle))
     margin = min(interval.width, (1 - discount) * (tolerance - interval.width - rounding) / 2)
@@ -86,4 +80,4 @@ def _first_of_ties(search: Search, tolerance: float) -> Solution:
         widened = discounted_interval(process, discount, tied)
         if widened.width + rounding <= tolerance:
             step, interval = tied, widened
-    return Solution(step.values + middle, step.choices, interval.width + rounding)
+    return step.values + middle, step.choices, interval.width + rounding

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdp_cli.engine.bellman import choice_values
+from mdp_cli.engine.bellman import backup
 from mdp_cli.engine.bounds import least_gains, recentred
 from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.engine.search import Search, Step
@@ -12,6 +12,8 @@ from mdp_cli.solvers.enclosure import Enclosure
 from mdp_cli.solvers.run import DEFAULT_TOLERANCE, Run
 from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution, scale_of
 from mdp_cli.types import Floats, Index
+
+_LONGEST_TIE = 1e9  # expected steps, past which the first of tied choices is not worth a proof
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,8 @@ class Ending:
         while not run.stopped and self._excess(run, solution) > 1 and np.isfinite(solution.values).all():
             # Rounding has stopped the search. What is left to find is small, and so is its rounding.
             finer = Search(recentred(self.process, 1.0, solution.values), 1.0, policy=solution.choices)
-            finer.may_loop, finer.fixed_weights = self.may_loop, search.weights
+            finer.may_loop = self.may_loop
+            finer.weights = None if search.weights is None else search.outer(search.weights)
             refined = self._converge(finer, run, solution.values)
             is_much_better = self._excess(run, refined) < self._excess(run, solution) / 4
             solution = min(solution, refined, key=lambda each: self._excess(run, each))
@@ -52,77 +55,72 @@ class Ending:
         share = 0.1 if run.is_textbook else 1e-4
         search.goal = share * run.tolerance_at(0.0)
         while True:
-            shown = None
-            if run.stopped and not search.begun:
-                search.advance(search.initial)
-            for shown in () if run.stopped else run.search_method(search):
-                tolerance = run.tolerance_at(search.step.size if base is None else float(abs(base).max()))
-                search.goal = share * (tolerance if self.start is None else min(tolerance, DEFAULT_TOLERANCE))
-                run.record(
-                    shown if base is None else shown._replace(values=base + shown.values), np.inf, tolerance
-                )
-                if run.stopped:
-                    break
+            with run.seen_through(
+                lambda step: step if base is None else step._replace(values=base + step.values)
+            ):
+                shown = self._search(search, run, share, base)
             is_last = bool(run.stopped) or not search.is_done or search.residual <= search.noise
-            solution = self._prove(search, run, base, is_last, shown if run.stopped else None)
+            values = (
+                shown.values if shown is not None and run.stopped and run.is_textbook else search.step.values
+            )
+            solution = self._prove(search, run, base, values, is_last)
             excess = self._excess(run, solution)
             if excess <= 1 or is_last:
                 return solution
             cut = min(max(0.3 / excess, 1e-4), 0.1) * search.residual / search.aim
             share, search.goal = share * cut, search.goal * cut
 
+    def _search(self, search: Search, run: Run, share: float, base: Floats | None) -> Step | None:
+        shown = None
+        for shown in run.steps(search):
+            tolerance = run.tolerance_at(search.step.size if base is None else float(abs(base).max()))
+            search.goal = share * (tolerance if self.start is None else min(tolerance, DEFAULT_TOLERANCE))
+            run.record(shown, np.inf, tolerance)
+        return shown
+
     def _prove(
-        self, search: Search, run: Run, base: Floats | None, is_last: bool, shown: Step | None
+        self, search: Search, run: Run, base: Floats | None, values: Floats, is_last: bool
     ) -> Solution:
-        step = search.step
-        proved = search.ending_policy(step.choices) if search.policy is None else search.improved_policy()
-        if not step.size < np.inf:
-            return Solution(np.zeros(len(proved)), proved, np.inf)
-        enclosure = Enclosure(search, run.limits)
-        values = shown.values if shown is not None and run.is_textbook else step.values
+        """The bound is proved if it meets the tolerance or `is_last`. Otherwise it may be an estimate."""
+        if not search.step.size < np.inf:
+            return Solution(np.zeros(len(values)), search.outer_policy(search.step.choices), np.inf)
+        total = search.outer(values) if base is None else base + search.outer(values)
 
         def between(floor: Floats | None, ceiling: Floats | None, policy: Index) -> Solution:
-            total = values if base is None else base + values
             if floor is None or ceiling is None:
-                return Solution(total, policy, np.inf)
-            errors = (np.maximum(ceiling, values) - np.minimum(floor, values)) * (1 + 4 * ROUNDOFF)
+                return Solution(total, search.outer_policy(policy), np.inf)
+            errors = search.outer(np.maximum(ceiling, values) - np.minimum(floor, values)) * (
+                1 + 4 * ROUNDOFF
+            )
             if base is not None:
                 errors += 2 * ROUNDOFF * abs(total)
-            return Solution(total, policy, float(errors.max()), errors)
+            return Solution(total, search.outer_policy(policy), float(errors.max()), errors)
 
-        first = self._first_of_ties(search, proved)
-        ceiling = None
-        for policy in (first, proved) if first is not proved else (proved,):
-            floor = enclosure.floor(policy)
-            if floor is None or (
-                policy is not proved and self._excess(run, between(floor, values, policy)) > 0.5
-            ):
-                continue
-            if is_last or self._excess(run, between(floor, values, policy)) <= 1:
-                ceiling = enclosure.ceiling(policy)
-                if is_last and shown is None and self._excess(run, between(floor, ceiling, policy)) > 1:
-                    patient = enclosure.patient_ceiling()
-                    ceiling = (
-                        patient
-                        if ceiling is None
-                        else ceiling
-                        if patient is None
-                        else np.minimum(ceiling, patient)
-                    )
-                break
-            return between(floor, values, policy)  # too wide as it is, so not worth a ceiling
+        enclosure, proved = Enclosure(search, run.limits), search.improved_policy()
+        policy = self._first_of_ties(search, proved)
+        floor = enclosure.floor(policy, np.inf if policy is proved else _LONGEST_TIE)
+        lower = between(floor, values, policy)
+        if policy is not proved and self._excess(run, lower) > 0.4:
+            policy, floor = proved, enclosure.floor(proved)
+            lower = between(floor, values, policy)
+        excess = self._excess(run, lower)
+        if floor is None or (excess > 1 and not is_last):
+            return lower
+        ceiling = enclosure.ceiling(policy, 0.5 / excess if excess else np.inf, is_last and not run.stopped)
         solution = between(floor, ceiling, policy)
-        if self.wants_equals and floor is not None:
-            return replace(solution, equals=least_gains(search.process, floor) >= 0)
-        return solution
+        if not self.wants_equals:
+            return solution
+        return replace(solution, equals=search.outer_marks(least_gains(search.process, floor) >= 0))
 
     def _first_of_ties(self, search: Search, proved: Index) -> Index:
         process, step = search.process, search.step
         if process.choice_count == process.state_count:
             return proved
-        margin = 2 * (search.residual + search.noise) * (1.0 if search.weights is None else search.weights)
-        q = choice_values(process, 1.0, step.before)
-        first = process.first_of(q >= (step.values - margin).take(process.owners))
+        margin = 2 * (search.residual + search.noise)
+        if search.weights is None:
+            first = backup(process, 1.0, step.before, margin=margin).choices
+        else:
+            first = backup(process, 1.0, step.before, share=margin).choices
         if np.array_equal(first, proved):
             return proved
         search.policy = proved

@@ -5,21 +5,23 @@ bias so far. So periodic models, and policies with several closed classes, need 
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from mdp_cli.engine.bellman import backup
+from mdp_cli.engine.bellman import Backup, backup
 from mdp_cli.engine.bounds import backup_rounding, least_gains, most_gains, recentred
 from mdp_cli.engine.chains import restricted
 from mdp_cli.engine.graph import EndComponents
 from mdp_cli.engine.methods import is_small_enough_to_factorise
 from mdp_cli.engine.process import ROUNDOFF, Process, as_index, grouped, run_offsets
 from mdp_cli.engine.search import Search, Step
+from mdp_cli.engine.sweeping import Stall
 from mdp_cli.solvers.run import Run
 from mdp_cli.solvers.solution import NO_GUESS, Guess
 from mdp_cli.types import Floats, Index
 
-_FIRST_LEAK, _LEAST_LEAK = 2.0**-27, 2.0**-50
+_FIRST_LEAK, _LEAST_LEAK = 2.0**-40, 2.0**-50
 _DAMPING = 0.75  # less than 1, or value iteration would swing for ever on a periodic model
 _ROOM = 0.25  # the share of the tolerance that the components may use
 
@@ -34,6 +36,11 @@ class Gains:
     @property
     def width(self) -> float:
         return float(np.max(self.high - self.low)) * (1 + 4 * ROUNDOFF)
+
+    @property
+    def least_size(self) -> float:
+        """The least that the largest gain can be in size."""
+        return max(float(self.low.max()), -float(self.high.min()), 0.0)
 
     @property
     def middle(self) -> Floats:
@@ -88,17 +95,17 @@ class _Rounds:
         shaped = process if guess.values is None else recentred(process, 1.0, bias)
         is_first = True
         while is_first or not (self._is_enough(best) or self._run.stopped):
-            levelled = shaped if self._count == 1 else self._less_gains(shaped, gains)
+            levelled = self._less_gains(shaped, gains)
             search = Search(levelled, 1 - leak, policy=policy)
             search.goal = self._tolerance(gains) / 2
-            for shown in self._run.search_method(search):
-                self._record(shown, search, gains)
-                if self._run.stopped:
-                    break
-            step = self._centred(search.step.before)
+            with self._run.seen_through(partial(self._as_gains, search, gains)):
+                for shown in self._run.steps(search):
+                    search.goal = self._goal(search.step, gains)
+                    self._run.record(shown, np.inf, 2 * search.goal / _ROOM)
+            step = self._centred(search.outer(search.step.before))
             if not np.isfinite(step).all():
                 break
-            policy, bias = search.policy, bias + step
+            policy, bias = search.outer_policy(search.improved_policy()), bias + step
             previous, gains = gains, replace(self._enclose(shaped, step), bias=bias)
             best = min(gains, best, key=lambda each: each.width)
             if not gains.width < previous.width / 100:
@@ -111,7 +118,7 @@ class _Rounds:
         return best
 
     def _relative_value_iteration(self, bias: Floats) -> Gains:
-        least, least_at = np.inf, self._run.iterations
+        stall = Stall()
         while True:
             step = backup(self._process, 1.0, bias)
             changes = step.values - bias
@@ -122,23 +129,22 @@ class _Rounds:
                 Step("relative value iteration", changes, step.choices), gains.width, self._tolerance(gains)
             )
             noise = backup_rounding(self._process, step.size)
-            if gains.width < least:
-                least, least_at = gains.width, self._run.iterations
-            is_stuck = self._run.iterations > 2 * least_at + 100 and gains.width < 1e7 * noise
+            is_stuck = stall.is_stuck(gains.width, noise)
             if self._run.stopped or is_stuck or not gains.width > max(self._tolerance(gains), noise):
                 return self._enclose(self._process, bias)
             bias = self._centred(bias + _DAMPING * changes)
 
-    def _record(self, shown: Step, search: Search, earlier: Gains) -> None:
-        step, offsets = search.step, 0.0 if self._count == 1 else earlier.middle
-        tolerance = self._tolerance(earlier)
-        if self._count == 1 and not self._until_signed:
-            tolerance = _ROOM * self._run.tolerance_at(max(step.low, -step.high, step.high - step.low))
-        search.goal = tolerance / 2
-        if self._run.traced is not None:
-            estimates = step.values - search.discount * step.before
-            shown = shown._replace(values=estimates + (offsets + np.zeros(self._count)).take(self._labels))
-        self._run.record(shown, np.inf, tolerance / _ROOM)
+    def _goal(self, step: Backup, earlier: Gains) -> float:
+        if self._count > 1 or self._until_signed:
+            return self._tolerance(earlier) / 2
+        low, high = earlier.middle[0] + step.low, earlier.middle[0] + step.high
+        return _ROOM * self._run.tolerance_at(max(low, -high, high - low, earlier.least_size)) / 2
+
+    def _as_gains(self, search: Search, earlier: Gains, shown: Step) -> Step:
+        estimates = search.outer(search.step.values - search.discount * search.step.before)
+        return shown._replace(
+            values=estimates + earlier.middle.take(self._labels)
+        )
 
     def _enclose(self, process: Process, bias: Floats) -> Gains:
         step = backup(process, 1.0, bias)
@@ -154,8 +160,7 @@ class _Rounds:
         return process.with_rewards(process.rewards - gains.middle.take(self._labels).take(process.owners))
 
     def _tolerance(self, gains: Gains) -> float:
-        sizes = np.maximum(np.maximum(gains.low, -gains.high), 0)
-        return _ROOM * self._run.tolerance_at(float(sizes.max()) or 1e-6 * gains.width)
+        return _ROOM * self._run.tolerance_at(gains.least_size or 1e-3 * gains.width)
 
     def _is_enough(self, gains: Gains) -> bool:
         if self._until_signed:

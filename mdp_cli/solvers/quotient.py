@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdp_cli.engine.graph import EndComponents, Graph
-from mdp_cli.engine.methods import improvement
+from mdp_cli.engine.methods import automatic
 from mdp_cli.engine.process import Process, as_index, grouped
 from mdp_cli.engine.search import Search, Step
 from mdp_cli.solvers.ending import Ending
@@ -124,24 +124,25 @@ class Quotient:
             return self._fixed, self._known
         search = Search(self.process, 1.0, *(guess if self._is_whole else self._lower(guess)))
         search.goal = goal
-        for _ in improvement(search):
+        for _ in automatic(search):
             if limits.are_reached():
                 break
-        return self._lift_choices(search.improved_policy(), None), self._lift(search.step.values, self._known)
+        policy, values = search.outer_policy(search.improved_policy()), search.outer(search.step.values)
+        return self._lift_choices(policy, None), self._lift(values, self._known)
 
     def _sweep_whole(self, run: Run, guess: Guess) -> Guess:
         """Sweeps as a textbook would, for as long as that gets anywhere."""
         search, finite = Search(self._whole, 1.0, guess.values), ~np.isinf(self._known)
         least, least_at = np.inf, run.iterations
-        for shown in run.search_method(search):
+        for shown in (steps := run.steps(search)):
             tolerance = run.tolerance_at(search.step.size)
             run.record(shown, np.inf, tolerance)
             change = float(abs(search.step.values - search.step.before)[finite].max())
             if change < 0.999 * least:
                 least, least_at = change, run.iterations
-            if run.stopped or change <= tolerance or run.iterations > least_at + 100:
-                break
-        return Guess(shown.values)
+            if change <= tolerance or run.iterations > least_at + 100:
+                steps.close()
+        return Guess(search.step.before if run.method == "gs" else search.step.values)
 
     def _lower(self, guess: Guess) -> Guess:
         process, values, policy = self.process, None, None

@@ -3,14 +3,14 @@
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from mdp_cli.engine.methods import EVALUATING, SOLVING, Method
-from mdp_cli.engine.search import Step
+from mdp_cli.engine.methods import EVALUATING, SOLVING
+from mdp_cli.engine.search import Search, Step
 from mdp_cli.progress import Solving, tell
 from mdp_cli.result import Iteration
 from mdp_cli.types import Floats, Index
@@ -67,9 +67,16 @@ class Run:
     trace: list[Iteration] = field(default_factory=list)
     _shown: Floats | float = 0.0
 
-    @property
-    def search_method(self) -> Method:
-        return (EVALUATING if self.evaluating else SOLVING)[self.method]
+    def steps(self, search: Search) -> Generator[Step, None, None]:
+        """The iterations of the chosen method, until it ends or a limit is reached."""
+        if self.iterations and self.stopped:
+            search.begin()
+            return
+        with self.seen_through(search.outer_step):
+            for step in (EVALUATING if self.evaluating else SOLVING)[self.method](search):
+                yield step
+                if self.stopped:
+                    return
 
     @property
     def is_textbook(self) -> bool:

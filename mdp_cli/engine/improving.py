@@ -1,0 +1,110 @@
+"""The methods that evaluate policies by solving linear systems."""
+
+from itertools import count
+
+import numpy as np
+
+from mdp_cli.engine.linear import SMALL_FACTORS, Solver, factors_within
+from mdp_cli.engine.search import FEW, Search, Step, Steps
+from mdp_cli.engine.systems import System
+
+_MOST_SETBACKS = 8
+_SLOW_IMPROVEMENT = 12  # iterations, after which sweeps in place join in
+
+
+def policy_iteration(search: Search) -> Steps:
+    """From each state's first choice, or from the search's own policy or values."""
+    if search.begin():
+        if search.policy is None:
+            first = search.process.offsets[:-1] if search.initial is None else search.step.choices
+            search.policy = search.ending_policy(first)
+        system = System.of_policy(search.process, search.discount, search.policy)
+        search.solver.direct = factors_within(system, SMALL_FACTORS)
+        _evaluate(search, system)
+        yield Step("policy iteration", search.step.before, search.policy)
+    for step in improvement(search, exactly=True):
+        yield step._replace(method="policy iteration")
+
+
+def linear_programming(search: Search) -> Steps:
+    """The solver's own tolerance proves nothing, so its policy is then evaluated, and improved if need be."""
+    from mdp_cli.engine.programme import least_ceiling
+
+    if not search.begun:
+        search.advance(least_ceiling(search.process, search.discount))
+        yield Step("linear programming", search.step.before, search.step.choices)
+    yield from improvement(search, exactly=True)
+
+
+def direct_evaluation(search: Search) -> Steps:
+    return _evaluation(search, Solver(direct=True))
+
+
+def iterative_evaluation(search: Search) -> Steps:
+    return _evaluation(search, Solver(direct=False, never_direct=True))
+
+
+def _evaluation(search: Search, solver: Solver) -> Steps:
+    """Evaluates the greedy policy even if the values would do. A direct solver goes on down to rounding."""
+    search.begin()
+    search.solver, search.is_exact = solver, bool(solver.direct)
+    search.policy = search.improved_policy()
+    _evaluate(search, System.of_policy(search.process, search.discount, search.policy))
+    yield Step(_name(solver), search.step.before, search.policy)
+    yield from improvement(search, exactly=True)
+
+
+def improvement(search: Search, exactly: bool) -> Steps:
+    """Policy iteration, with each evaluation only as exact as the residual calls for unless `exactly`."""
+    least, setbacks, since_least, total = np.inf, 0, 0, -np.inf
+    system = None
+    for iteration in count():
+        if search.is_done or setbacks > _MOST_SETBACKS:
+            return
+        is_lagging = iteration >= _SLOW_IMPROVEMENT and search.residual > 1e4 * search.aim
+        if is_lagging and not exactly and search.is_cheap_to_settle:
+            system = None
+            search.sort_states()
+            search.settle()  # carries an improvement further than one step
+        previous, policy = search.policy, search.improved_policy()
+        share = 1.0 if previous is None else np.count_nonzero(previous != policy) / len(policy)
+        if share or system is None:
+            system = System.of_policy(search.process, search.discount, policy)
+        search.policy = policy
+        reduction = (min(0.1, max(share**0.5, 0.003)) if share else 1e-5) * 0.5 ** max(since_least - 2, 0)
+        moved = _evaluate(search, system, 0.0 if exactly else reduction, share < FEW)
+        yield Step(
+            "policy iteration" if share and iteration else _name(search.solver), search.step.before, policy
+        )
+
+        earlier_total, total = total, float(search.step.before.sum())
+        is_rising = search.discount < 1 or total > earlier_total
+        if search.residual < 0.99 * least:
+            least, setbacks, since_least = search.residual, 0, 0
+        else:
+            since_least += 1
+            setbacks += not (moved and share and is_rising and search.residual > 1e3 * search.noise)
+
+
+def _name(solver: Solver) -> str:
+    return "direct evaluation" if solver.direct else "iterative evaluation"
+
+
+def _evaluate(search: Search, system: System, reduction: float = 0.0, is_near: bool = False) -> bool:
+    """Corrects the values towards those of the search's policy. Returns whether they moved."""
+    assert search.policy is not None
+    residual = search.policy_backup(search.policy)
+    residual -= search.step.before
+    if is_levelled := reduction > 0 and search.has_one_level:
+        residual -= residual.mean()
+    enough = 0.2 * search.aim / search.residual if search.residual else 1.0
+    reduction = min(0.3, max(enough, reduction, 1e-13))
+    values = search.solver.solve(system, residual, reduction, search.weights, is_near)
+    if not values.any() and residual.any():
+        search.settle()
+        return False
+    values += search.step.before
+    if is_levelled:
+        values -= values.mean()  # smaller values have less rounding
+    search.advance(values)
+    return True

@@ -1,0 +1,70 @@
+"""The order in which value travels fastest, and a process renumbered to follow it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdp_cli.engine.chains import restricted, under_policy
+from mdp_cli.engine.graph import Graph, strong_components
+from mdp_cli.engine.process import Process, as_index, grouped, offsets_of, spans
+from mdp_cli.types import Floats, Index, Mask
+
+SMALL_BLOCK = 32
+_LARGE_BLOCK = 1000
+
+
+def order_towards(graph: Graph, seeds: Mask) -> tuple[Index, Index]:
+    """Strong components, successors first, each by distance from the seeds; and where each block starts."""
+    blocks = strong_components(graph.process)
+    edges, states = grouped(blocks, int(blocks.max()) + 1)
+    if np.diff(edges).max() > SMALL_BLOCK:
+        approach = graph.approach(seeds)
+        listed = np.append(approach.order, np.flatnonzero(~approach.reached))
+        states = listed.take(grouped(blocks.take(listed), len(edges) - 1)[1])
+    return as_index(states), edges
+
+
+def order_by_value(edges: Index, values: Floats) -> Index | None:
+    """Each large block in the order in which its values depart from those at its head."""
+    large = np.flatnonzero(np.diff(edges) > _LARGE_BLOCK)
+    states = np.arange(len(values), dtype=np.int32)
+    for start, end in zip(edges[large], edges[large + 1], strict=True):
+        theirs, half = values[start:end], (end - start) // 2
+        falls = theirs[:half].mean() >= theirs[half:].mean()
+        states[start:end] = start + np.argsort(-theirs if falls else theirs, kind="stable")
+    return states if len(large) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Renumbering:
+    """New state i is old state states[i]. Each keeps its choices, in their order."""
+
+    states: Index
+    rank: Index  # the inverse of `states`
+    old_offsets: Index
+    new_offsets: Index
+
+    @classmethod
+    def of(cls, states: Index, offsets: Index) -> "Renumbering":
+        rank = np.empty(len(states), np.int32)
+        rank[states] = np.arange(len(states), dtype=np.int32)
+        return cls(states, rank, offsets, as_index(offsets_of(np.diff(offsets).take(states))))
+
+    def then(self, states: Index) -> "Renumbering":
+        return self.of(self.states.take(states), self.old_offsets)
+
+    def inverse(self) -> "Renumbering":
+        return Renumbering(self.rank, self.states, self.new_offsets, self.old_offsets)
+
+    def process(self, process: Process) -> Process:
+        choices = self.origins()
+        some = (restricted if process.shares_rows else under_policy)(process, choices)
+        return replace(some, offsets=self.new_offsets, indices=self.rank.take(some.indices))
+
+    def origins(self) -> Index:
+        """The old number of each new choice."""
+        return spans(self.old_offsets, self.states)[0]
+
+    def choices(self, choices: Index) -> Index:
+        """From one old choice per old state to the same in new numbers."""
+        return self.new_offsets[:-1] + (choices - self.old_offsets[:-1]).take(self.states)
