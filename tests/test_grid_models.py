@@ -150,7 +150,8 @@ def test_random_grids_agree_with_a_reading_cell_by_cell(seed):
 @pytest.mark.parametrize(
     ("rows", "keys", "line", "words"),
     [
-        ("S ./. X", "", 5, ["unknown symbol 'X'", "'cells'"]),
+        ("S ./. X", "", 5, ["unknown symbol 'X'", "cells: {X: {"]),
+        ("S -1", "", 4, ["cells: {'-1': {reward: -1,"]),
         ("S g", "cells: {G: {}}", 4, ["Did you mean 'G'"]),
         ("S . ./. .", "", 5, ["2 cells", "has 3"]),
         ("# #", "", 3, ["every cell"]),

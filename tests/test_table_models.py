@@ -202,6 +202,7 @@ def test_continuous_time(keys):
         ("  a:\n    go:\n    - {to: a, p: 0.5}\n    - {to: a, p: half}", 6, ["unknown name 'half'"]),
         ("  a:\n    go:\n      to: a\n      rewrd: 1", 6, ["Did you mean 'reward'"]),
         ("  a:\n    go: {too: a, reward: 1}", 4, ["Did you mean 'to'"]),
+        ("  a:\n    go: {a: 1, reward: 5}", 4, ["among next states", "rewards: {a: {go: 5}}"]),
         ("  a:\n    go: [{p: 1}]", 4, ["'to' is missing"]),
         ("  a:\n    go: {to: a, next: a}", 4, ["given twice"]),
         ("  a:\n    go: {to: a, reward: nan}", 4, ["not a number"]),
@@ -260,6 +261,15 @@ rewards: {awya: 1}
     found = sorted(problems_of(read, text), key=lambda problem: problem.location.line)
     for problem, line, word in zip(found, (2, 4, 5, 6), ("'start'", "'home'", "0.9", "'away'"), strict=True):
         assert_says(problem, f"m.yaml:{line}", word)
+
+
+@pytest.mark.parametrize(
+    "outcomes",
+    ["{a: half, b: 0.5}", "[{to: a, prb: 0.5}, {to: b, prb: 0.5}]", "{a: 0.5, b: }", "{a: 1, reward: 2}", ""],
+)
+def test_a_fault_neither_causes_nor_hides_a_wrong_sum(outcomes):
+    found = problems_of(table, f"transitions:\n  a: {{go: {outcomes} }}\n  b: {{go: {{a: 0.5, b: 0.6}}}}")
+    assert [(problem.location.line, "sum" in problem.message) for problem in found] == [(2, False), (3, True)]
 
 
 def test_a_loaded_table_still_knows_its_lines():

@@ -4,7 +4,6 @@ import re
 from bisect import bisect
 from collections.abc import Iterator
 from functools import cache, cached_property, reduce
-from itertools import pairwise
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -25,12 +24,11 @@ from mdp_cli.formats.document import (
     collection_paused,
     size_of,
 )
+from mdp_cli.formats.document_commas import ENDS, STARTS, rejoined
 
 MAX_ALIASED_VALUES = 5_000_000
 _MERGE = "<<"  # in quotes, it is a name
 _Loader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_STARTS = (event_types.SequenceStartEvent, event_types.MappingStartEvent)
-_ENDS = (event_types.SequenceEndEvent, event_types.MappingEndEvent)
 
 
 class _Placed(str):
@@ -133,7 +131,7 @@ class _Builder:
     def build(self, text: str) -> Any:
         events: Iterator[Any] = iter(_Loader(text).get_event, None)
         if "(" in text and re.search(r"[\[{](?![]}])", text):
-            events = _rejoined(events)
+            events = rejoined(events)
         is_bare = not (self._placing or "&" in text or "!" in text or _MERGE in text)
         scalar = event_types.ScalarEvent
         items: list[Any] = []
@@ -142,14 +140,14 @@ class _Builder:
             kind = type(event)
             if kind is scalar:
                 items.append((event.value or _empty(event)) if is_bare else self._scalar(event))
-            elif kind in _STARTS:
+            elif kind in STARTS:
                 if len(open_collections) >= MAX_DEPTH:
                     raise self._error(TOO_DEEP, event)
                 open_collections.append((items, event))
                 items = []
-            elif kind in _ENDS:
+            elif kind in ENDS:
                 outer, start = open_collections.pop()
-                value = items if kind is _ENDS[0] else self._mapping(items, start)
+                value = items if kind is ENDS[0] else self._mapping(items, start)
                 outer.append(value if is_bare else self._marked(value, start))
                 items = outer
             elif kind is event_types.AliasEvent:
@@ -232,44 +230,3 @@ class _Builder:
 
 def _empty(event: Any) -> str | None:
     return "" if event.style else None
-
-
-def _rejoined(events: Iterator[Any]) -> Iterator[Any]:
-    """Inside [ ] and { }, YAML splits min(x, 9) at the comma. This makes it one scalar again."""
-    flow_depth, unclosed, after_value = 0, 0, False
-    held: list[Any] = []
-    for event in events:
-        kind = type(event)
-        if kind is event_types.ScalarEvent and flow_depth and not event.style:
-            if after_value:
-                after_value = False
-                if not event.value:
-                    continue
-            if held or "(" in event.value:
-                held.append(event)
-                unclosed += event.value.count("(") - event.value.count(")")
-                if unclosed <= 0:
-                    pieces = [piece for piece in held if piece.value]
-                    # In { }, each piece after a comma was read as a key, and given an empty value.
-                    after_value = len(held) == 2 * len(pieces) - 2
-                    yield _joined(pieces)
-                    held, unclosed = [], 0
-                continue
-        elif held:
-            yield from held
-            held, unclosed = [], 0
-        if kind in _STARTS:
-            flow_depth += bool(event.flow_style)
-        elif kind in _ENDS:
-            flow_depth, after_value = max(flow_depth - 1, 0), False
-        yield event
-
-
-def _joined(pieces: list[Any]) -> Any:
-    texts = [pieces[0].value]
-    for before, piece in pairwise(pieces):
-        on_one_line = piece.start_mark.line == before.end_mark.line
-        blanks = piece.start_mark.column - before.end_mark.column - 1 if on_one_line else 1
-        texts.append(" " * blanks + piece.value)
-    pieces[0].value = ",".join(texts)
-    return pieces[0]

@@ -1,5 +1,6 @@
 """What each symbol of a grid means."""
 
+import re
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 
@@ -52,7 +53,11 @@ def read_terrain(map_node: Node, cells_node: Node | None, header: Header, proble
     kinds = np.fromiter(map(position.__getitem__, chain.from_iterable(drawn.rows)), np.int32)
     for symbol in [symbol for symbol in position if symbol not in known]:
         row = int(np.argmax(kinds == position[symbol])) // len(drawn.rows[0])
-        hint = close_match(symbol, declared) or "Declare it under 'cells', or use . (free), # (wall) or S."
+        reward = symbol if re.fullmatch(r"[-+]?\d+(\.\d+)?", symbol) else 1
+        example = (
+            f"cells: {{{symbol if symbol.isalnum() else repr(symbol)}: {{reward: {reward}, terminal: true}}}}"
+        )
+        hint = close_match(symbol, declared) or f"Say what it is inside 'grid', for example: {example}"
         problems.add(f"unknown symbol '{symbol}' on the map", drawn.locate(row), hint)
     cells = {symbol: known.get(symbol, Cell()) for symbol in position}
 

@@ -102,27 +102,18 @@ class PolicyFile:
         default = self.fields.get("default")
         if default is not None and default.is_null and model.actions.find(default.text()) is None:
             default = None
-        if isinstance(body, Node) and body.is_scalar:
-            if (word := body.text().strip()).lower() == UNIFORM:
-                return Policy.uniform(model)
-            if model.actions.find(word) is not None:
-                body, default = None, body
-        if body is None:
-            body = _keyed(self.whole.holding({}))
-        elif isinstance(body, Node) and body.is_mapping:
-            others = [
-                key for key in ("default", "$schema") if key in body.value and model.states.find(key) is None
-            ]
-            if "default" in others and default is None:
-                default = body.child("default")
-            if others:
-                body = body.holding({key: value for key, value in body.value.items() if key not in others})
-            body = _keyed(body)
-        elif isinstance(body, Node) and model.grid is not None:
-            body = read_arrows(body, model.grid, model)
-        elif isinstance(body, Node):
-            return _from_rules(body, model, own, default)
-        return bind(body, default, model, constants)
+        if not isinstance(body, Node):
+            return bind(body or _keyed(self.whole.holding({})), default, model, constants)
+        if body.is_mapping:
+            decisions, inner_default = _without_other_keys(body, model)
+            return bind(decisions, default or inner_default, model, constants)
+        if body.is_scalar and body.text().strip().lower() == UNIFORM:
+            return Policy.uniform(model)
+        if body.is_scalar and model.actions.find(body.text()) is not None:
+            return bind(_keyed(body.holding({})), body, model, constants)
+        if model.grid is not None:
+            return bind(read_arrows(body, model.grid, model), default, model, constants)
+        return _from_rules(body, model, own, default)
 
     def _values(self, model: Model) -> Decisions | None:
         if isinstance(self.body, Rows):
@@ -203,6 +194,17 @@ def _is_only_decisions(root: Node, model: Model) -> bool:
     if not all(isinstance(action, str) for action in actions):
         return False
     return bool(min(*model.states.find_all(list(root.value)), *model.actions.find_all(actions)) >= 0)
+
+
+def _without_other_keys(mapping: Node, model: Model) -> tuple[Decisions, Node | None]:
+    """The decisions, and the default if it stands among them."""
+    others = [
+        key for key in ("default", "$schema") if key in mapping.value and model.states.find(key) is None
+    ]
+    if not others:
+        return _keyed(mapping), None
+    states = {key: value for key, value in mapping.value.items() if key not in others}
+    return _keyed(mapping.holding(states)), mapping.child("default") if "default" in others else None
 
 
 def _from_rules(body: Node, model: Model, parameters: dict[str, Any], default: Node | None) -> Policy:

@@ -18,6 +18,8 @@ from mdp_cli.policy import Policy
 from mdp_cli.progress import Notice, tell
 from mdp_cli.types import Floats, Index
 
+Taken = tuple[Index, Index, Floats]  # the state, choice and probability of each action that is taken
+
 _DECISION = "an action or {action: probability}"
 _NO_DECISION = ("", *NULLS)
 _MOST_NOTES = 3
@@ -41,13 +43,17 @@ def bind(decisions: Decisions, default: Node | None, model: Model, constants: Co
             None if state < 0 else action for state, action in zip(states, decisions.actions, strict=True)
         ]
         decisions = replace(decisions, actions=actions)
-    state, choice, weight = _choices(decisions, states, model, constants, problems)
+    taken = _choices(decisions, states, model, constants, problems)
     problems.raise_any()
+    return completed(taken, default, decisions.whole, model, constants)
 
-    offsets = model.process.offsets
-    is_open = np.bincount(state, minlength=len(model.states)) == 0
+
+def completed(taken: Taken, default: Node | None, whole: Node, model: Model, constants: Constants) -> Policy:
+    """States that are left out take their only action, or else the default."""
+    problems, offsets = Problems(), model.process.offsets
+    is_open = np.bincount(taken[0], minlength=len(model.states)) == 0
     forced = np.flatnonzero(is_open & (np.diff(offsets) == 1))
-    parts = [(state, choice, weight), (forced, offsets[forced], np.ones(len(forced)))]
+    parts = [taken, (forced, offsets[forced], np.ones(len(forced)))]
     is_open[forced] = False
     left_out = np.flatnonzero(is_open)
     if default is not None:
@@ -61,7 +67,7 @@ def bind(decisions: Decisions, default: Node | None, model: Model, constants: Co
         problems.raise_any()
         left_out = np.setdiff1d(left_out, parts[-1][0])
     if len(left_out):
-        raise _left_out(left_out, model, decisions.whole)
+        raise _left_out(left_out, model, whole)
 
     state, choice, weight = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(choice, kind="stable")
@@ -89,8 +95,7 @@ def _states(decisions: Decisions, model: Model, problems: Problems) -> Index:
 
 def _choices(
     decisions: Decisions, states: Index, model: Model, constants: Constants, problems: Problems
-) -> tuple[Index, Index, Floats]:
-    """The state, choice and probability of each action that is taken."""
+) -> Taken:
     decision, action, weight = _flattened(decisions, constants, problems)
     is_known = (states >= 0) & ~model.terminal[states]
     numbers = model.actions.find_all(action.texts)

@@ -24,9 +24,9 @@ from mdp_cli.formats.schema_parts import (
 )
 from mdp_cli.formats.schema_rules import POLICY_RULE, RULES_DEFINITIONS, rules_model
 from mdp_cli.formats.table import TABLE_KEYS
+from mdp_cli.formats.table_entries import EVENT_KEYS, OUTCOME_KEYS, ROW_KEYS
 from mdp_cli.formats.table_names import STATE_KEYS
 from mdp_cli.formats.table_rewards import AMOUNT_ROW_KEYS
-from mdp_cli.formats.table_transitions import EVENT_KEYS, OUTCOME_KEYS, ROW_KEYS
 from mdp_cli.settings import CRITERIA
 
 _DIALECT = "http://json-schema.org/draft-07/schema#"  # the one that editors support best

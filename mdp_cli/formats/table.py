@@ -44,13 +44,9 @@ class _Reader:
         self._header, self._problems = header, problems
         fields = header.without_nulls(fields, kept=("transitions", *_NAMING_KEYS))
         listed = read_listed(fields["states"], STATE_KEYS, problems) if "states" in fields else Listed([], {})
-        in_transitions = Problems()
         declared = {*listed.names, *_ending_names(fields, header)}
-        entries = read_transitions(fields["transitions"], header, declared, in_transitions)
-        self._events = read_events(fields["events"], header, in_transitions) if "events" in fields else None
-        self._has_sound_entries = not in_transitions.found
-        with problems.catching():
-            in_transitions.raise_any()
+        entries = read_transitions(fields["transitions"], header, declared, problems)
+        self._events = read_events(fields["events"], header, problems) if "events" in fields else None
         self._details, self._notes = listed.details, list(entries.notes)
         if set(NULLS).isdisjoint(chain(listed.names, entries.state.texts, entries.following.texts)):
             fields = header.without_nulls(fields)
@@ -90,7 +86,7 @@ class _Reader:
         amounts.of_state += amounts.signed(by_state, len(table.states))
         for rows in extras:
             amounts.add(rows, self._ignored)
-        if not (table.is_complete and self._has_sound_entries):  # more faults would only follow from these
+        if not table.is_complete:
             problems.raise_any()
         self._check_terminal(amounts)
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_cli.errors import Problems
+from mdp_cli.errors import MOST_PROBLEMS, Problems
 from mdp_cli.formats.document import NULLS, Keys, Node
 from mdp_cli.formats.header_parameters import Constants
-from mdp_cli.types import Floats, Index
+from mdp_cli.types import Floats, Index, Mask
 
 Layouts = Sequence[tuple[str, ...]]  # the columns of a row that is a list, for each length that it may have
 
@@ -46,15 +46,20 @@ class Columns:
     def __init__(self, length: int, keys: Keys, node: Callable[[int], Node], problems: Problems) -> None:
         self.length, self.node, self.problems, self._keys = length, node, problems, keys
         self.values: dict[str, list[Any]] = {}
+        self.is_faulty = np.zeros(length, bool)
+
+    def report(self, wrong: Mask, message: str, hint: str | None = None) -> None:
+        """A fault of these rows, unless they have one already."""
+        for entry in np.flatnonzero(wrong & ~self.is_faulty)[:MOST_PROBLEMS].tolist():
+            self.problems.add(message, self.node(entry).location, hint)
+        self.is_faulty |= wrong
 
     def add(self, name: str, values: list[Any]) -> None:
         if (earlier := self.values.get(name)) is not None:
             merged = [old if new is None else new for old, new in zip(earlier, values, strict=True)]
             if earlier.count(None) + values.count(None) < self.length + merged.count(None):
-                entry = next(
-                    at for at, pair in enumerate(zip(earlier, values, strict=True)) if None not in pair
-                )
-                self.problems.add(f"'{name}' is given twice", self.node(entry).location)
+                twice = [None not in pair for pair in zip(earlier, values, strict=True)]
+                self.report(np.array(twice), f"'{name}' is given twice")
             values = merged
         self.values[name] = values
 
@@ -63,7 +68,8 @@ class Columns:
             if name := self._keys.find(key):
                 self.add(name, list(map(dict.get, rows, repeat(key))))
             else:
-                node = self.node(next(entry for entry, row in enumerate(rows) if key in row)).child(key)
+                self.is_faulty |= (has_it := np.array([key in row for row in rows]))
+                node = self.node(int(np.argmax(has_it))).child(key)
                 self.problems.add(f"unknown key '{key}'", node.location, self._keys.suggest(key))
 
     def cell(self, entry: int, name: str) -> Node:
@@ -97,6 +103,7 @@ class Columns:
                     with self.problems.catching():  # again, to have it located
                         constants.number(self.cell(int(np.argmax(codes == code)), name))
                     numbers[code] = 0
+                    self.is_faulty |= codes == code
         return None if np.isnan(numbers).all() else numbers[codes]
 
     def _scalars(self, name: str, wanted: str) -> list[str | None]:

@@ -15,7 +15,7 @@ from mdp_cli.formats.document import Keys, Node, close_match
 from mdp_cli.formats.document_states import names_in
 from mdp_cli.formats.header import COST, REWARD
 from mdp_cli.formats.table_columns import Coded
-from mdp_cli.formats.table_transitions import Entries
+from mdp_cli.formats.table_entries import Entries
 from mdp_cli.model import NO_ACTION
 from mdp_cli.names import ListedNames, Names
 from mdp_cli.outcomes import pair_keys
@@ -128,12 +128,13 @@ class Numbering:
         entries, node = self.entries, self.fields["transitions"]
         self.state = numbered(entries.state, self.states, "state", self._locate_source, problems)
         self.action = numbered(entries.action, self.actions, "action", entries.locate_choice, problems)
-        self.following = numbered(entries.following, self.states, "state", entries.locate, problems)
+        following = numbered(entries.following, self.states, "state", entries.locate, problems)
+        self.following = np.where(following < 0, self.state, following)  # so that other checks can go on
         if node.is_mapping:  # some may have no entries
             for at in np.flatnonzero(self.states.find_all(entries.state.texts) < 0)[:MOST_PROBLEMS].tolist():
                 name = entries.state.texts[at]
                 problems.add(f"unknown state '{name}'", node.child(name).location, self.states.suggest(name))
-        self.is_complete = all((column >= 0).all() for column in (self.state, self.action, self.following))
+        self.is_complete = bool((self.state >= 0).all() and (self.action >= 0).all())
 
     def _locate_source(self, entry: int) -> Location:
         node = self.fields["transitions"]

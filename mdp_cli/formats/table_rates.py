@@ -7,9 +7,9 @@ import numpy as np
 from mdp_cli.engine.process import offsets_of, spans
 from mdp_cli.errors import Problems
 from mdp_cli.formats.listing import ListedChoices, group_outcomes
+from mdp_cli.formats.table_entries import Entries
 from mdp_cli.formats.table_names import Numbering, numbered
 from mdp_cli.formats.table_rewards import Amounts
-from mdp_cli.formats.table_transitions import Entries
 from mdp_cli.outcomes import ListedSource, pair_keys
 from mdp_cli.types import Floats, Index
 

@@ -10,8 +10,8 @@ from mdp_cli.formats.document import DECIMAL_COMMA, Keys, Node
 from mdp_cli.formats.header import COST, REWARD, Header
 from mdp_cli.formats.header_parameters import named_file
 from mdp_cli.formats.table_columns import Coded, Columns, read_rows
+from mdp_cli.formats.table_entries import FROM_KEYS, NEXT_KEYS, stated_amounts
 from mdp_cli.formats.table_names import Numbering, numbered
-from mdp_cli.formats.table_transitions import FROM_KEYS, NEXT_KEYS, stated_amounts
 from mdp_cli.formats.text import plain_number
 from mdp_cli.outcomes import pair_keys
 from mdp_cli.types import Floats, Index, Mask
@@ -41,10 +41,8 @@ def read_amounts(node: Node, kind: str, header: Header, problems: Problems) -> A
     absent = np.ones(columns.length, bool)
     for column in numbers.values():
         absent &= True if column is None else np.isnan(column)
-    for what, missing in ("state", state.codes < 0), (kind, absent):
-        for entry in np.flatnonzero(missing)[:MOST_PROBLEMS].tolist():
-            hint = DECIMAL_COMMA if str(columns.node(entry).key).isdecimal() and node.is_mapping else None
-            problems.add(f"the {what} is missing here", columns.node(entry).location, hint)
+    columns.report(state.codes < 0, "the state is missing here")
+    columns.report(absent, f"the {kind} is missing here", DECIMAL_COMMA if node.is_mapping else None)
     if (state.codes < 0).any():
         problems.raise_any()
     return AmountRows(state, action, following, stated_amounts(numbers), lambda at: columns.node(at).location)
