@@ -51,10 +51,7 @@ def read_bytes(source: FileName) -> bytes:
     """The content of a file or of standard input ('-'), unpacked if it is compressed."""
     location = Location(display_name(source))
     try:
-        if str(source) == "-":
-            data = _read_standard_input(sys.stdin)
-        else:
-            data = _read_named(str(source), location)
+        data = _read_standard_input(sys.stdin) if str(source) == "-" else _read_named(str(source), location)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror or error}", location) from None
     except UnicodeError:

@@ -191,7 +191,7 @@ def _arrow_columns(data: bytes, delimiter: str, skipped: int, width: int) -> lis
     from pyarrow import csv as arrow_csv
 
     quoted = b'"' in data
-    if quoted and (data.count(b'"') % 2 or (b' "' in data and re.search(rb'[,;|\t\n] +"', data))):
+    if quoted and _has_stray_quotes(data):
         return None
     names = list(map(str, range(width)))
     try:
@@ -209,5 +209,14 @@ def _arrow_columns(data: bytes, delimiter: str, skipped: int, width: int) -> lis
         suspects = pc.indices_nonzero(blank)
         rows = zip(*(column.to_pylist() for column in table.take(suspects).columns), strict=True)
         fillers = suspects.to_numpy()[np.fromiter(map(_is_filler, rows), bool)]
-        table = table.take(to_arrow(np.delete(np.arange(len(table)), fillers)))
+        if len(fillers):
+            table = table.take(to_arrow(np.delete(np.arange(len(table)), fillers)))
     return list(table.columns) if len(table) else None
+
+
+def _has_stray_quotes(data: bytes) -> bool:
+    """Whether a quotation mark is unpaired, or opens a cell after spaces: Arrow would take it for text."""
+    array = np.frombuffer(data, np.uint8)
+    is_quote = array == ord('"')
+    is_spaced = b" " in data and np.any(is_quote[1:] & (array[:-1] == ord(" ")))
+    return bool(np.count_nonzero(is_quote) % 2 or (is_spaced and re.search(rb'[,;|\t\r\n] +"', data)))
