@@ -3,6 +3,7 @@
 import csv
 import tempfile
 from collections import deque
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,27 +12,31 @@ from scipy import sparse
 
 import mdp_cli as mdp
 from benchmarks.harness import best_time, heading, ratio, row, seconds
+from mdp_cli.names import ListedNames
 
 SIZES = (200_000, 2_000_000)
+KINDS = ("short numbers", "17 digits", "named states")
 ACTIONS, SUCCESSORS = 4, 5
 OPTIONS = {"discount": 0.9, "objective": "maximize"}
 
 
-def random_model(transitions, short):
-    """Random successors. Numbers are `short`, as people type them, or have all 17 digits."""
+def random_model(transitions, kind):
+    """Random successors. Numbers are short, as people type them, unless they have all 17 digits."""
     rng = np.random.default_rng(transitions)
     pairs = transitions // SUCCESSORS
     states = pairs // ACTIONS
     steps = rng.integers(1, states // SUCCESSORS, (pairs, SUCCESSORS))
     successors = (rng.integers(states, size=(pairs, 1)) + steps.cumsum(axis=1)) % states
-    if short:
+    if kind != "17 digits":
         weights = rng.permuted(np.tile([0.5, 0.25, 0.125, 0.0625, 0.0625], (pairs, 1)), axis=1)
         rewards = rng.integers(10, size=pairs)
     else:
         weights, rewards = rng.dirichlet(np.ones(SUCCESSORS), pairs), rng.random(pairs)
     offsets = np.arange(0, transitions + 1, SUCCESSORS)
     matrix = sparse.csr_array((weights.ravel(), successors.ravel(), offsets), shape=(pairs, states))
-    return mdp.from_pairs(matrix, rewards, np.arange(pairs) // ACTIONS, **OPTIONS)
+    model = mdp.from_pairs(matrix, rewards, np.arange(pairs) // ACTIONS, **OPTIONS)
+    names = ListedNames([f"shelf={state // 100},stock={state % 100}" for state in range(states)])
+    return replace(model, states=names) if kind == "named states" else model
 
 
 def check_same(model, loaded):
@@ -80,12 +85,12 @@ def run():
     peers = {"csv": ("a bare pass of csv.reader", bare_csv_pass), "drn": ("stormpy", storm_load), "npz": None}
     writes = []
     heading(
-        "File to validated model", "format", "transitions", "numbers", "mdp (s)", "peer", "peer (s)", "ratio"
+        "File to validated model", "format", "transitions", "content", "mdp (s)", "peer", "peer (s)", "ratio"
     )
     with tempfile.TemporaryDirectory() as folder:
         for transitions in SIZES:
-            for short, kind in (True, "short"), (False, "17 digits"):
-                model, times = random_model(transitions, short), []
+            for kind in KINDS:
+                model, times = random_model(transitions, kind), []
                 for name in ("yaml", "json", *peers):
                     path = Path(folder, f"model.{name}")
                     times.append(best_time(partial(mdp.save, model, path), repeats=2, budget=1)[0])
@@ -94,6 +99,6 @@ def run():
                 if transitions == SIZES[0]:
                     check_storm_agrees(model, Path(folder, "model.drn"))
                 writes.append((f"{transitions:,}", kind, *map(seconds, times)))
-    heading("Writing a model (s)", "transitions", "numbers", "yaml", "json", *peers)
+    heading("Writing a model (s)", "transitions", "content", "yaml", "json", *peers)
     for cells in writes:
         row(*cells)

@@ -55,7 +55,10 @@ def test_names_of_every_kind_of_variable_are_kept(domain):
         write("in.yaml", f"discount: 0.5\nstate: {{x: {domain}, y: -1..1}}\nactions: {{wait: {{}}}}")
     )
     save(model, "m.npz")
-    assert list(load("m.npz").states) == list(model.states)
+    stored, names = load("m.npz").states, list(model.states)
+    assert list(stored) == names
+    assert [stored.find(name) for name in (*names, "x=9,y=0", "y=0")] == [*range(len(names)), None, None]
+    assert stored.find_all(names * 2).tolist() == [*range(len(names))] * 2
 
 
 def test_options_override_unless_the_numbers_came_from_the_discount():

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from mdp_cli.types import Index
 FORMAT, VERSION = "mdp-cli model", 1
 BY_VARIABLES, BY_CELL = "variables", "cells"  # rules that stand for a list of names
 PER_STATE = {"terminal": bool, "target": bool, "state_rewards": float, "start": float, "final": float}
+_FEW_NAMES = 10
 _SETTINGS = {"discount": float, "discount_rate": float, "horizon": int, "criterion": str, "objective": str}
 
 
@@ -164,13 +166,23 @@ class _StoredNames(Names):
 
     def find_all(self, names: Sequence[str]) -> Index:
         if self._listed is None:
-            if not any("=" in name for name in names):  # such as a label
-                return np.full(len(names), -1)
+            if len(names) <= _FEW_NAMES:
+                return np.array(list(map(self._search, names)), np.int64)
             self._listed = ListedNames(list(self))
         return self._listed.find_all(names)
 
     def columns(self, indices: Index) -> Columns:
         return {name: values[indices] for name, values in self._columns.items()}
+
+    def _search(self, name: str) -> int:
+        """Spells only the names whose whole numbers match."""
+        terms = dict(term.partition("=")[::2] for term in name.split(","))
+        matches = np.full(self._count, terms.keys() >= self._columns.keys())
+        for variable, values in self._columns.items():
+            if values.dtype.kind == "i" and re.fullmatch(r"-?\d{1,18}", terms.get(variable, "")):
+                matches &= values == int(terms[variable])
+        found = np.flatnonzero(matches)
+        return int(dict(zip(self.take(found), found, strict=True)).get(name, -1))
 
 
 def spelt_out(columns: Columns) -> list[str]:
