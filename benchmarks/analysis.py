@@ -8,7 +8,8 @@ import numpy as np
 
 import mdp_cli as mdp
 from benchmarks import families
-from benchmarks.harness import best_time, heading, ratio, row, seconds
+from benchmarks.harness import MDP, best_time, heading, process_time, ratio, row, seconds
+from mdp_cli import samples
 
 INVENTORY = """
 discount: 0.995
@@ -89,18 +90,18 @@ def simulations():
 
 
 def analyses():
-    heading(
-        "analyze: seconds", "model", "solve", "analyze, with its solve", "times solve", "bound on the shares"
-    )
+    titles = "solve", "analyze alone", "solve and analyze", "times solve", "bound on the shares"
+    heading("analyze: seconds", "model", *titles)
     for family in (families.queue, families.cube):
         pairs = family()
         model = model_of(pairs)
         solving, result = best_time(partial(mdp.solve, model))
-        analyzing, found = best_time(partial(mdp.analyze, model))
+        alone, _ = best_time(partial(mdp.analyze, model, result))
+        both, found = best_time(partial(mdp.analyze, model))
         chain = pairs.transitions[policy_rows(pairs, result)]
         assert found.converged and abs(found.shares @ chain - found.shares).sum() < 1e-8
-        times = seconds(solving), seconds(analyzing), ratio(analyzing, solving)
-        row(family.__name__, *times, f"{found.error_bound:.0e}")
+        times = map(seconds, (solving, alone, both))
+        row(family.__name__, *times, ratio(both, solving), f"{found.error_bound:.0e}")
 
 
 def separately(file, name, values):
@@ -111,6 +112,7 @@ def separately(file, name, values):
 def sweeps(files):
     heading("sweep of 20 points: seconds", "model", "varied", "sweep", "separate solves", "gain")
     for model, name, first, last in (
+        ("inventory, 21 states", "order_fee", 0, 19),
         ("inventory", "fee", 10, 105),
         ("inventory", "capacity", 500, 1450),
         ("inventory", "discount", 0.9, 0.995),
@@ -133,6 +135,21 @@ def plots(files, folder):
         row(name, f"{len(model.states):,}", *(seconds(best_time(job, 2)[0]) for job in jobs))
 
 
+def commands(files, folder):
+    jobs = {
+        "solve": ["solve"],
+        "explain": ["explain", "--state"],
+        "simulate, 1,000 episodes": ["simulate", "--episodes", "1000"],
+        "analyze": ["analyze"],
+        "solve --plot": ["solve", "--plot", folder / "plot.png"],
+    }
+    heading("whole commands: seconds", "model", *jobs)
+    for name in ("grid, 5x5", "inventory", "two queues", "grid, 500x500"):
+        first = mdp.load(files[name]).states[0]
+        lines = ([MDP, *job, *[first] * ("--state" in job), files[name]] for job in jobs.values())
+        row(name, *(seconds(process_time(line, 2)[0]) for line in lines))
+
+
 def run():
     texts = {"inventory": INVENTORY, "two queues": TANDEM}
     texts |= {f"grid, {side}x{side}": grid_text(side) for side in (5, 20, 100, 500)}
@@ -142,5 +159,6 @@ def run():
         files = {model: Path(name, f"{number}.yaml") for number, model in enumerate(texts)}
         for model, file in files.items():
             file.write_text(texts[model])
-        sweeps(files)
+        sweeps(files | {"inventory, 21 states": samples.FOLDER / "inventory.yaml"})
         plots(files, Path(name))
+        commands(files, Path(name))

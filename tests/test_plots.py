@@ -34,6 +34,11 @@ def test_one_variable_shows_the_value_and_the_action():
     assert f"order(q={amounts.lines[0].get_ydata()[0]:g})" == result.to_dict()["policy"]["stock=0"]
 
 
+def test_a_condition_narrows_the_picture():
+    axes = mdp_cli.plot(mdp_cli.solve(load("shop")), states="stock > 3").axes[0]
+    assert axes.lines[0].get_xdata().tolist() == [4, 5, 6]
+
+
 @pytest.mark.parametrize(
     ("name", "signature"), [("p.png", b"\x89PNG"), ("p.SVG", b"<?xml"), ("p.pdf", b"%PDF")]
 )

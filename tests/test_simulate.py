@@ -92,7 +92,9 @@ def test_a_discount_near_1_is_not_cut_short(mdp):
 
 
 def test_the_last_state_is_seen_to_pay(mdp):
-    assert "ended in (0,2). The last state pays 1." in mdp("simulate", "gridworld.yaml").stdout
+    assert "(0,2) (the end) 1 0.729 After 3 steps" in " ".join(
+        mdp("simulate", "gridworld.yaml").stdout.split()
+    )
 
 
 def test_missing_the_target_is_infinitely_bad(mdp):

@@ -47,10 +47,9 @@ class Ways:
         return factors_within(self._onward, _FAIR_FACTORS)
 
 
-def refined(count: int, ways: Iterator[Way], check: Check) -> Any:
+def refined(b: Floats, factor: float, ways: Iterator[Way], check: Check) -> Any:
     """A solution with no negative entry. Each way is kept for as long as it gains much of what is asked."""
-    solution = np.zeros(count, WIDE)
-    residual, factor = check(solution)
+    solution, residual = np.zeros(len(b), WIDE), b
     for way in ways:
         for _ in range(_ROUNDS):
             tried = abs(solution + way(residual, factor / 3))

@@ -99,20 +99,11 @@ def _episode_lines(simulation: Simulation, screen: Screen, everything: bool) -> 
         yield from (*lines, "")
     shown = np.arange(len(simulation.visited) - 1)[: None if everything else MOST_ROWS]
     if len(shown):
-        columns = _step_columns(simulation, shown)
-        if result.model.settings.criterion == "reach":
-            columns = dict(list(columns.items())[:-2])
-        numeric = {
-            title: format_numbers(cells) for title, cells in columns.items() if not isinstance(cells, list)
-        }
-        yield from screen.table(columns | numeric, numeric)
+        yield from _step_lines(simulation, shown, screen)
         yield from rest_line(len(shown), steps, "first", "step", screen)
         yield ""
     last = result.model.states[simulation.last_states[0]]
     ending = _ending(simulation, Ending(simulation.endings[0]), last)
-    if simulation.closing and result.model.settings.criterion != "reach":
-        verb = "costs" if result.model.settings.costs else "pays"
-        ending += f". The last state {verb} {format_number(simulation.closing)}"
     is_cut = simulation.endings[0] == Ending.CUT
     yield from screen.wrap(
         f"{ending.capitalize()}." if is_cut else f"After {counted(steps, 'step')}: {ending}."
@@ -120,6 +111,21 @@ def _episode_lines(simulation: Simulation, screen: Screen, everything: bool) -> 
     exact = f" (expected: {text})" if (text := value_text(result, simulation.start)) else ""
     title = return_title(simulation).capitalize()
     yield f"{title}: {screen.style(format_number(simulation.mean), bold=True)}{exact}"
+
+
+def _step_lines(simulation: Simulation, steps: Index, screen: Screen) -> Iterator[str]:
+    """A last row holds what the last state pays, so that the sums end at the return."""
+    model, columns = simulation.result.model, _step_columns(simulation, steps)
+    numeric = [title for title, cells in columns.items() if not isinstance(cells, list)]
+    texts = columns | {title: format_numbers(columns[title]) for title in numeric}
+    *_, amount, total = texts
+    if model.settings.criterion == "reach":
+        del texts[amount], texts[total]
+    elif simulation.closing and len(steps) == simulation.steps[0]:
+        last = {"state": texts["next"][-1], "action": "(the end)", amount: format_number(simulation.closing)}
+        last[total] = format_number(simulation.mean)
+        texts = {title: [*cells, last.get(title, "")] for title, cells in texts.items()}
+    return screen.table(texts, numeric)
 
 
 def _map_lines(simulation: Simulation, screen: Screen, everything: bool) -> Iterator[str]:

@@ -8,10 +8,12 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from mdp_cli.analysis.behaviour import Behaviour
+from mdp_cli.analysis.course import select
 from mdp_cli.analysis.simulation import Simulation
 from mdp_cli.analysis.sweep_points import Sweep
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import atomic_write
+from mdp_cli.model import Model
 from mdp_cli.progress import Notice, tell
 from mdp_cli.report.plots.behaviour import behaviour_figure
 from mdp_cli.report.plots.canvas import STYLE
@@ -25,10 +27,10 @@ from mdp_cli.types import Index
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def plot(subject: Any, path: str | Path | None = None, states: Index | None = None) -> Figure:
+def plot(subject: Any, path: str | Path | None = None, states: Index | str | None = None) -> Figure:
     """Draws what `solve`, `evaluate`, `simulate`, `analyze` or `sweep` returned, and saves it to `path`.
 
-    `states`, as from `model.select`, narrows the picture of a result or an analysis.
+    `states`, a label, a condition or an array of positions, narrows the picture of a result or an analysis.
     """
     kind = "png" if path is None else Path(path).suffix.lower().lstrip(".")
     if kind not in _METADATA:
@@ -44,15 +46,19 @@ def plot(subject: Any, path: str | Path | None = None, states: Index | None = No
     return figure
 
 
-def _figure(subject: Any, states: Index | None) -> Figure:
+def _figure(subject: Any, states: Index | str | None) -> Figure:
     match subject:
         case Result():
-            return result_figure(subject, states)
+            return result_figure(subject, _chosen(subject.model, states))
         case Behaviour():
-            return behaviour_figure(subject, states)
+            return behaviour_figure(subject, _chosen(subject.result.model, states))
         case Simulation():
             return simulation_figure(subject)
         case Sweep():
             return sweep_figure(subject)
     hint = "Give what solve, evaluate, simulate, analyze or sweep returns."
     raise InputError(f"there is no picture of a {type(subject).__name__}", hint=hint)
+
+
+def _chosen(model: Model, states: Index | str | None) -> Index | None:
+    return select(model, states) if isinstance(states, str) else states

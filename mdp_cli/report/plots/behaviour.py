@@ -26,8 +26,10 @@ def behaviour_figure(behaviour: Behaviour, states: Index | None) -> Figure:
         figure = canvas.new_figure(*picture.size, *heading)
         picture.draw_numbers(figure.subplots(), numbers, title, max(bound, 1e-5 * numbers.max()))
         return figure
-    if states is None and len(states := _busy_range(model, numbers)) < len(numbers):
-        heading = heading[0], f"{heading[1]}; those not shown are under {_FAINT:.2%} of the largest"
+    if states is None:
+        states = _busy_range(model, numbers)
+        if len(states) < len(numbers):
+            heading = heading[0], f"{heading[1]}; those not shown are under {_FAINT:.2%} of the largest"
     layout = Layout(model, states)
     panel = Panel(title, numbers[layout.states], bound=bound)
     figure = canvas.new_figure(*layout.size(1), *heading)
