@@ -101,7 +101,11 @@ def _without_faults(
     choice = np.unique(pair_keys(state.codes, action.codes), return_inverse=True)[1]
     if last is not None:  # [a, go, b, 0,5] reads as the probability 0 and the reward 5
         has_commas = (np.bincount(choice, weight != 0)[choice] == 0) & (last > 0)
-        columns.report(has_commas, "the probabilities of this action sum to 0, not 1", DECIMAL_COMMA)
+        for entry in np.flatnonzero(has_commas)[:1].tolist():
+            subject = f"state '{state.name(entry)}', action '{action.name(entry)}'"
+            message = f"{subject}: the probabilities sum to 0, not 1"
+            columns.problems.add(message, columns.node(entry).location, DECIMAL_COMMA)
+        columns.is_faulty |= has_commas
     is_faulty = np.bincount(choice, columns.is_faulty)[choice] > 0
     return np.where(is_faulty, 1 / np.bincount(choice)[choice], weight)
 
