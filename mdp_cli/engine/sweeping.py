@@ -60,26 +60,22 @@ def modified_policy_iteration(search: Search, patience: float = np.inf) -> Steps
 
 def _swept(search: Search, chain: Process, goal: float, patience: float) -> tuple[Floats, int, bool]:
     """The values after sweeps down to this residual, their number, and whether finishing would be slow."""
-    count = chain.state_count
-    values, before, earlier = search.step.values, np.empty(count), np.empty(count)
-    spans = [np.inf] * 3
+    values, spare = search.step.values, np.empty(chain.state_count)
+    spans, mark = [np.inf] * 8, (values, values)
     for sweeps in range(1, _MOST_SWEEPS + 1):
-        values, before, earlier = np.empty(count) if sweeps == 3 else earlier, values, before
-        spans.append(search.span(*sweep(chain, search.discount, before, values)))
+        spans.append(search.span(*sweep(chain, search.discount, values, spare)))
+        values, spare = spare, values if sweeps > 1 else np.empty(len(values))
         if not spans[-1] > goal:
             break
-        if sweeps >= 10 and _sweeps_needed(spans[-1] / spans[-5], search.aim / spans[-1]) > patience:
+        rate = spans[-1] / spans[-5]
+        if sweeps >= 10 and _sweeps_needed(rate, search.aim / spans[-1]) > patience:
             return values, sweeps, True
-        rate = spans[-1] / spans[-2]
-        if (
-            sweeps % 8 == 0
-            and 0.6 < rate < 0.98 * search.discount
-            and abs(spans[-2] / spans[-3] - rate) < 0.01
-        ):
-            change = values - before
-            rest = change - rate * (before - earlier)
+        if sweeps % 4 == 0 and 0.1 < rate < 0.9 * search.discount**4 and spans[-1] * rate**4 > goal:
+            change = values - mark[0]
+            rest = change - rate * mark[1]
             if search.span(rest.min(), rest.max()) < 0.1 * (1 - rate) * spans[-1]:
-                values += change * (rate / (1 - rate))  # one mode is left, so sum its series
+                values += change * (rate / (1 - rate))  # what is left shrinks at one rate: sum its series
+            mark = values.copy(), change
     return values, sweeps, False
 
 
