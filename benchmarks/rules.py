@@ -3,6 +3,7 @@
 `rules=large` builds and solves ten million states instead.
 """
 
+import compileall
 import json
 import math
 import resource
@@ -75,7 +76,9 @@ def car_rental():
 def run_large():
     """The peak is that of the largest child so far, so run this in a process of its own."""
     path = MODELS / "large.yaml"
-    elapsed, output = process_time([MDP, "solve", path, "--json", "--state", "a=3162,b=3162"], repeats=1)
+    elapsed, output = process_time(
+        [MDP, "solve", path, "--json", "--state", "a=3162,b=3162"], repeats=1, timeout=600
+    )
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
     result = json.loads(output)
     building, model = best_time(lambda: mdp_cli.load(path), repeats=1)
@@ -90,6 +93,7 @@ def run_large():
 
 
 def run(*names):
+    compileall.compile_dir(mdp_cli.__path__[0], quiet=1)  # as an install does, and has done for the peer
     if names == ("large",):
         return run_large()
     families(names or FAMILIES)

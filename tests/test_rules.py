@@ -299,6 +299,18 @@ actions:
     ]
 
 
+def test_a_state_reached_only_with_a_chance_that_underflows_is_still_found(load):
+    model = load("""
+state: {rare: 0..2, x: 0..500}
+reachable: true
+start: {rare: 0, x: 0}
+terminal: x == 500 or rare == 2
+actions: {go: {random: {d: bernoulli(1e-200)}, next: {x: x + 1, rare: d}}}
+then: {random: {d: bernoulli(1e-200)}, next: {rare: 2 * rare * d * (x > 100)}}
+""")
+    assert len(model.states) == 501 + 400
+
+
 def test_continuous_time(load):
     """In x=1: 0.25 v = 3 + 1 + 2 * (5 + 7 - v)."""
     model = load("""

@@ -213,6 +213,11 @@ def test_a_model_too_large_is_refused_with_its_size_and_largest_factor(
     assert f"The largest factor is the {factor}" in message
 
 
+def test_a_start_with_too_many_draws_is_refused(fault):
+    start = f"{{random: {{{SEVEN_DRAWS}}}, next: {{x: 0}}}}"
+    assert "too large" in fault(f"state: {{x: 0..9}}\nactions: [go]\nstart: {start}  # here")
+
+
 def test_a_model_whose_draws_merge_is_not_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "memory_limit", lambda: 4 << 20)
     path = tmp_path / "model.yaml"

@@ -72,7 +72,7 @@ def from_items(fail: Fail, *values: Value) -> Lists:
 
 def either(fail: Fail, condition: Value, first: Value, second: Value) -> Value:
     if not isinstance(first, Lists):
-        return np.where(condition, first, second)[()]
+        return np.asarray(np.where(condition, first, second))[()]
     first, second = _pooled(fail, (first, second))
     start, count = (
         np.where(condition, first.start, second.start),

@@ -19,7 +19,7 @@ from mdp_cli.rules.periods import Arrive, Merged, Witness, follow, leading_to, r
 from mdp_cli.rules.program import Action, Program, Step
 from mdp_cli.rules.sizing import Sizer
 from mdp_cli.rules.spaces import ActionNames
-from mdp_cli.rules.states import STATE, States
+from mdp_cli.rules.states import STATE, States, start_frame
 from mdp_cli.rules.stores import Growing, GrowingMatrix
 from mdp_cli.rules.walking import AMOUNT, SIZE, Walk
 from mdp_cli.types import Floats, Index
@@ -83,8 +83,7 @@ def try_periods(walk: Walk, frame: Frame, arrive: Arrive) -> None:
 
 
 def follow_start(walk: Walk, step: Step, arrive: Arrive) -> Links:
-    frame = Frame(1, lets=walk.program.lets, tell=lambda frame, row: "the start")
-    return follow(walk, [step], frame, arrive)[0]
+    return follow(walk, [step], start_frame(walk.program), arrive)[0]
 
 
 class Builder:

@@ -20,7 +20,7 @@ from mdp_cli.rules.memory import keep_freed_memory
 from mdp_cli.rules.merging import as_matrix
 from mdp_cli.rules.program import Condition, Program
 from mdp_cli.rules.reading import read_program
-from mdp_cli.rules.reading_steps import OnePlace
+from mdp_cli.rules.reading_terms import OnePlace
 from mdp_cli.rules.sizing import Sizer
 from mdp_cli.rules.source import RulesSource
 from mdp_cli.rules.spaces import ActionNames
@@ -47,6 +47,7 @@ def compile_rules(root: Node, header: Header) -> Draft:
 def _compile(program: Program, header: Header, is_ended: Condition) -> Draft:
     keep_freed_memory()
     sizer = Sizer(program)
+    sizer.check_start()
     states = find_states(program, is_ended, sizer)
     ended = states.evaluate(is_ended, bool)
     live = np.flatnonzero(~ended)

@@ -14,7 +14,7 @@ from mdp_cli.expressions.scope import Scope
 from mdp_cli.expressions.syntax import quoted
 from mdp_cli.formats.document import Node
 from mdp_cli.rules.program import Condition, Variable
-from mdp_cli.rules.reading_steps import in_place_of, place_of, term_of
+from mdp_cli.rules.reading_terms import in_place_of, place_of, term_of
 
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*=\s*([\w.+-]+(?: +[\w.+-]+)*)\s*")
 

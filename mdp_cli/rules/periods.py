@@ -42,7 +42,7 @@ def follow(
         gathering = Gathering(frame.size, register, program.settings.continuous)
         for end in walk.run(step, walk.begin(frame)):
             places = arrive(end) if register is None else register.arrive(end)
-            gathering.add(end[ORIGIN], np.broadcast_to(places, end.size), end[WEIGHT])
+            gathering.add(end[ORIGIN], np.broadcast_to(places, end.size), walk.weight(end))
             walk.work += end.size
             walk.check_size(gathering.count)
         own = gathering.links()

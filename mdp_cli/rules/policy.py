@@ -2,23 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mdp_cli.engine.process import offsets_of
 from mdp_cli.errors import InputError, Problems, did_you_mean
 from mdp_cli.expressions.arithmetic import numeric
 from mdp_cli.expressions.frames import Frame, Term
 from mdp_cli.expressions.scope import Scope
 from mdp_cli.formats.document import Node
 from mdp_cli.formats.document_states import rescaled
+from mdp_cli.formats.header_parameters import Constants
+from mdp_cli.formats.policies_binding import completed
 from mdp_cli.model import Model
 from mdp_cli.policy import Policy
 from mdp_cli.progress import Notice, tell
 from mdp_cli.rules.conditions import ConditionReader
 from mdp_cli.rules.program import Condition
-from mdp_cli.rules.reading_steps import term_of
+from mdp_cli.rules.reading_terms import term_of
 from mdp_cli.rules.source import RulesSource
 from mdp_cli.rules.states import STATE
 from mdp_cli.types import Floats, Index
@@ -48,37 +51,19 @@ def read_rule_policy(body: Node, model: Model, parameters: Mapping[str, Any], de
         with problems.catching():
             rules.append(reader.rule(node))
     problems.raise_any()
-    fallback = [] if default is None else reader.decisions(default, {})
 
-    offsets = model.process.offsets
-    is_forced, ended = np.diff(offsets) == 1, np.flatnonzero(model.terminal)
-    parts: list[tuple[Index, Index, Floats]] = [(ended, offsets[ended], np.ones(len(ended)))]
     wanted: list[tuple[Index, Index, _Decision]] = []
-    left_out = []
     for frame in reader.source.states.frames("Reading the policy"):
         frame = frame.where(~model.terminal[frame[STATE]])
         for condition, decisions in rules:
             holds = np.ones(frame.size, bool) if condition is None else condition(frame)
             wanted += [reader.apply(decision, frame.where(holds)) for decision in decisions]
             frame = frame.where(~holds)
-        forced = frame[STATE][is_forced[frame[STATE]]]
-        parts.append((forced, offsets[forced], np.ones(len(forced))))
-        frame = frame.where(~is_forced[frame[STATE]])
-        wanted += [reader.apply(decision, frame) for decision in fallback]
-        left_out.append(frame[STATE][: 0 if fallback else None])
-    if wanted:
-        parts.append(reader.choices(wanted))
-    if len(open_states := np.concatenate(left_out)):
-        shown = ", ".join(f"'{name}'" for name in model.states.take(open_states[:_MOST_SHOWN]))
-        more = f" and {len(open_states) - _MOST_SHOWN:,} more" if len(open_states) > _MOST_SHOWN else ""
-        hint = "End the list with a rule that has no 'when', or add a top-level 'default' action."
-        raise body.error(f"no rule applies in state{'s' * (len(open_states) > 1)} {shown}{more}", hint)
-
-    state, choice, weight = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(choice, kind="stable")
-    if len(choice) == len(model.states):
-        return Policy(choice[order])
-    return Policy(choice[order], offsets_of(np.bincount(state)), weight[order])
+    constants = Constants(Path())
+    values = {**model.parameters, **parameters}
+    constants.definitions |= {name: partial(values.get, name) for name in values}
+    taken = reader.choices(wanted) if wanted else (np.arange(0), np.arange(0), np.ones(0))
+    return completed(taken, default, body, model, constants)
 
 
 class _Reader:

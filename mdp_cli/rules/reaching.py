@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mdp_cli.errors import InputError
+from mdp_cli.expressions.arithmetic import Value
 from mdp_cli.expressions.frames import Frame
 from mdp_cli.outcomes import TooManyOutcomes
 from mdp_cli.progress import Working, tell
@@ -21,6 +22,13 @@ _LARGEST_TABLE = 1 << 28
 _PATIENCE = 24  # levels between guesses that fail
 _STRIDE = 6  # levels over which the drift is measured, so that cycles of 1, 2, 3 and 6 repeat
 _MOST_GUESSED = 1 << 15
+
+
+class _Linking(BoundedWalk):
+    """A product of small probabilities could underflow, and take its link with it."""
+
+    def weight(self, end: Frame) -> Value:
+        return np.float64(2)  # not 1, which would mark a row as sure of its link
 
 
 class Explorer:
@@ -140,7 +148,7 @@ class Explorer:
             arrivals.append(self._every.arrival_codes(end))
             return first + np.arange(end.size)
 
-        walk = BoundedWalk(self._program, 4 * CHUNK_WORK)
+        walk = _Linking(self._program, 4 * CHUNK_WORK)
         for chosen, links in whole_periods(walk, self._live(codes), arrive):
             matrix = as_matrix(links)
             sources.append(chosen[STATE].repeat(np.diff(matrix.indptr)))

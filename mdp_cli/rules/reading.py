@@ -15,9 +15,8 @@ from mdp_cli.formats.header import MODEL_KEYS, Header
 from mdp_cli.rules import program as ops
 from mdp_cli.rules.conditions import ConditionReader
 from mdp_cli.rules.program import Action, Condition, Program, Step, Variable
-from mdp_cli.rules.reading_steps import (
-    AMOUNT_KEYS,
-    StepReader,
+from mdp_cli.rules.reading_steps import AMOUNT_KEYS, StepReader
+from mdp_cli.rules.reading_terms import (
     fixed_domain,
     in_place_of,
     item_term,

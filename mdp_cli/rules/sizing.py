@@ -15,7 +15,7 @@ from mdp_cli.rules.limits import MOST_COMBINATIONS, Forecast, Limits
 from mdp_cli.rules.merging import Register, distinct
 from mdp_cli.rules.periods import follow, joined
 from mdp_cli.rules.program import Action, Program, Step
-from mdp_cli.rules.states import States
+from mdp_cli.rules.states import States, start_frame
 from mdp_cli.rules.walking import BoundedWalk, Walk
 from mdp_cli.types import Index
 
@@ -42,6 +42,10 @@ class _Probe(Walk):
         scaled = drawn.derive(values={_STANDS_FOR: drawn[_STANDS_FOR] * (some.size / table.frame.size)})
         yield self._sizer.thinned(scaled, SAMPLE)
 
+    def branch(self, branch: ops.Branch, frame: Frame) -> Iterator[tuple[Step, Frame]]:
+        for rest, taken in super().branch(branch, frame):
+            yield rest, self._sizer.thinned(taken, 1 + frame.size // len(branch.outcomes))
+
 
 class Sizer:
     def __init__(self, program: Program) -> None:
@@ -59,9 +63,8 @@ class Sizer:
         """Codes drawn evenly from the full product."""
         codes = np.zeros(16 * SAMPLE, states.code_type)
         for domain in states.domains.values():
-            codes = codes * domain.count + self._rng.integers(domain.count, size=len(codes)).astype(
-                codes.dtype
-            )
+            positions = self._rng.integers(domain.count, size=len(codes))
+            codes = codes * domain.count + positions.astype(codes.dtype)
         return codes
 
     def sample(self, numbers: Index) -> Index:
@@ -75,6 +78,11 @@ class Sizer:
             forecast = self._forecast(sample, live, states, in_full=True)
         self.limits.check(forecast)
         return forecast
+
+    def check_start(self) -> None:
+        if isinstance(step := self._program.start, tuple):
+            frame = start_frame(self._program).derive(values={_STANDS_FOR: np.float64(1)})
+            self.limits.check(Forecast(0, work=self._row([step], frame, (), math.inf, in_full=False)[2]))
 
     def shared_entries(self, midpoints: Frame, forecast: Forecast) -> float:
         """The same for the rows of the top-level `then`, now that their number is known."""

@@ -88,6 +88,11 @@ class States(Space):
         return error
 
 
+def start_frame(program: Program) -> Frame:
+    """The one row that the step of `start` runs from."""
+    return Frame(1, lets=program.lets, tell=lambda frame, row: "the start")
+
+
 def _mend(variable: Variable, value: float, text: str) -> str:
     domain = variable.domain
     if domain.words is not None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from mdp_cli.engine.process import MAX_ENTRIES
 from mdp_cli.types import Index
 
 _SPARE = 1.125
@@ -28,7 +29,7 @@ class Growing:
         first, last = self.count, self.count + sum(map(len, parts))
         if last > len(self._array):
             self._check(last)
-            larger = np.empty(max(self._room, last + last // 2), self._array.dtype)
+            larger = np.empty(min(max(self._room, last + last // 2), MAX_ENTRIES), self._array.dtype)
             larger[:first] = self.values
             self._array = larger
         if order is None:

@@ -54,6 +54,9 @@ class Walk:
         self.totals, self._origins = {}, np.arange(frame.size)
         return frame.derive(values={ORIGIN: self._origins, WEIGHT: SURE})
 
+    def weight(self, end: Frame) -> Value:
+        return end[WEIGHT]
+
     def check_size(self, entries: int) -> None:
         """Told how many entries are held at once."""
 
