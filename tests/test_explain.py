@@ -104,6 +104,12 @@ def test_tiny_probabilities_keep_their_digits(mdp):
         assert float(number) == approx(chance, rel=1e-4, abs=0)
 
 
+def test_a_run_stopped_short_shows_ranges_that_hold_the_truth(mdp):
+    command = "explain", "cliff.yaml", "--state", "S", "--discount", 0.99, "--max-iterations", 1
+    [ends] = re.findall(r"up +\(2,0\) +1 × \(-1 \+ 0.99 × (\S+)\.\.(\S+)\)", mdp(*command, status=3).stdout)
+    assert float(ends[0]) <= -(1 - 0.99**12) / 0.01 <= float(ends[1])
+
+
 def test_infinite_values(mdp):
     model = "discount: 1\ntransitions: {a: {loop: {to: a, reward: 1}, stop: b}}\nterminal: [b]"
     assert "loop is best, ahead of stop by inf" in mdp("explain", "-", input=model).stdout

@@ -35,9 +35,13 @@ class ActionSum:
     values: Floats  # of the next states; under `average`, their bias
     terms: Floats
     total: float
-    bound: float
+    doubts: Floats  # a bound on the error of each term
     next_gain: float | None  # under `average`, where gains differ by state; it ranks before `total`
     share: float  # how often the policy takes this action
+
+    @property
+    def bound(self) -> float:
+        return float(self.doubts.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +149,9 @@ class Explainer:
             with np.errstate(invalid="ignore"):
                 terms = weights * (rewards + settings.discount * values - level)
                 total = float(terms.sum() + sum(extras.values()))
-            size = float(weights @ (abs(rewards) + abs(np.nan_to_num(values, posinf=0, neginf=0))))
-            doubt = float(
-                weights @ (self.errors[following] + (self.errors[state] if settings.continuous else 0))
-            )
+            sizes = abs(rewards) + abs(np.nan_to_num(values, posinf=0, neginf=0)) + abs(level)
+            errors = self.errors[following] + (self.errors[state] if settings.continuous else 0)
+            doubts = weights * (errors + _ROUNDING * sizes)
             drift = float(weights @ (self.gains[following] - self.gains[state]))
             sums.append(
                 ActionSum(
@@ -160,7 +163,7 @@ class Explainer:
                     values=values,
                     terms=terms,
                     total=-settings.sign * np.inf if np.isnan(total) else total,  # it risks the worst
-                    bound=doubt + _ROUNDING * size,
+                    doubts=doubts,
                     next_gain=float(self.gains[state]) + drift if self.gains_differ else None,
                     share=float(shares[at]),
                 )

@@ -47,7 +47,7 @@ def largest(amounts: Floats, among: Index, everything: bool) -> Index:
     """Those of `among` that a table has room for, chosen by amount and left in their order."""
     if everything or len(among) <= MOST_ROWS:
         return among
-    return among[np.sort(np.argpartition(-amounts[among], MOST_ROWS)[:MOST_ROWS])]
+    return among[np.sort(np.argsort(-amounts[among], kind="stable")[:MOST_ROWS])]
 
 
 def rest_line(shown: int, count: int, which: str, noun: str, screen: Screen) -> Iterator[str]:

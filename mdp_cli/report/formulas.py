@@ -98,15 +98,13 @@ class Formulas:
         """(where to, product, amount) for the likeliest outcomes, the rest together, and the extras."""
         count = len(action.next)
         shown = count if self.everything or count <= _MOST_OUTCOMES + 1 else _MOST_OUTCOMES
-        rows = [
-            (self.notation.words(name), self._product(action, at, sums), self.value(term, action.bound))
-            for at, (name, term) in enumerate(
-                zip(self.model.states.take(action.next[:shown]), action.terms[:shown].tolist(), strict=True)
-            )
-        ]
+        rows = []
+        for at, name in enumerate(self.model.states.take(action.next[:shown])):
+            term = self.value(action.terms[at], action.doubts[at])
+            rows.append((self.notation.words(name), self._product(action, at, sums), term))
         if shown < count:
             weight = f"{self.value(action.weights[shown:].sum(), 0)} {self.notation.times} (...)"
-            rest = self.value(sum(action.terms[shown:].tolist()), action.bound)
+            rest = self.value(sum(action.terms[shown:].tolist()), action.doubts[shown:].sum())
             rows.append((counted(count - shown, "other"), weight, rest))
         titles = {"state": f"state {self.amount}", "action": f"action {self.amount}", "gain": "less the gain"}
         for kind, amount in action.extras.items():
@@ -213,6 +211,8 @@ class Formulas:
 
 
 def _signed(number: str) -> str:
+    if ".." in number:  # a range, where the bound supports no digit
+        return f"+ ({number})"
     return f"- {number[1:]}" if number.startswith("-") else f"+ {number}"
 
 
