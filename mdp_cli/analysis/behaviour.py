@@ -9,7 +9,7 @@ from mdp_cli.analysis.course import StateText, closing_amounts, rules_of, start_
 from mdp_cli.analysis.measures import Mean, measures
 from mdp_cli.analysis.visits import moves_between, stationary, visits
 from mdp_cli.engine.chains import under_policy
-from mdp_cli.engine.graph import strong_components
+from mdp_cli.engine.components import strong_components
 from mdp_cli.engine.process import ROUNDOFF
 from mdp_cli.model import Model
 from mdp_cli.policy import Policy
@@ -125,7 +125,7 @@ def _long_run(model: Model, rule: Policy, start: Floats) -> _Flow:
     tell(Working("Following the policy", 0))
     chain = under_policy(model.process, rule.choices, rule.offsets, rule.weights)
     moves = moves_between(chain.matrix)
-    blocks = strong_components(chain, roots=np.flatnonzero(start))
+    blocks = strong_components(chain, roots=np.flatnonzero(start)).blocks
     sources = np.repeat(blocks, np.diff(moves.indptr))
     is_open = np.zeros(blocks.max() + 2, bool)  # the last stands for the states that are never reached
     is_open[sources[sources != blocks[moves.indices]]] = True

@@ -3,11 +3,11 @@
 import numpy as np
 
 from mdp_cli.engine.jit import inlined, kernel
-from mdp_cli.engine.ordering import SMALL_BLOCK
 from mdp_cli.engine.process import Arrays, Process, unsigned
 from mdp_cli.types import Floats, Index
 
-_MOST_SWEEPS = 200
+_MOST_SWEEPS = 300
+_PATIENCE = 60  # sweeps, for a block that is the whole process
 _Numbers = tuple[float, float, float, float]
 
 
@@ -90,7 +90,8 @@ def _settle(
 ) -> None:
     discount, toll, goal, floor = numbers
     for block in range(len(edges) - 1):
-        start, end, previous = edges[block], edges[block + 1], np.inf
+        start, end = edges[block], edges[block + 1]
+        patience, previous, earlier = _PATIENCE * (len(values) / (end - start)) ** 0.5, np.inf, np.inf
         for sweep in range(sweeps):
             change, ahead = 0.0, sweep > 0 or not afresh
             for place in range(start, end):
@@ -98,7 +99,9 @@ def _settle(
                 value = _solved_value(arrays, discount, toll, values, state, end if ahead else state)
                 change = max(change, abs(value - values[state]) / max(abs(value), floor))
                 values[state] = value
-            slow = change > (0.97 if end - start <= SMALL_BLOCK else 0.7) * previous
-            if end - start == 1 or (ahead and (change <= goal or slow)):
+            if end - start == 1 or (ahead and not change > goal):
                 break
-            previous = change if ahead else np.inf
+            # Give up on a block that would not be done within its share of the patience.
+            if sweep > 2 and not change * (change / earlier) ** (min(patience, sweeps) / 2) <= goal:
+                break
+            previous, earlier = change if ahead else np.inf, previous

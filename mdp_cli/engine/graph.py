@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdp_cli.engine.components import strong_components
 from mdp_cli.engine.jit import kernel
 from mdp_cli.engine.process import Arrays, Process, as_index, grouped, transposed, unsigned
 from mdp_cli.types import Index, Mask
@@ -108,7 +109,7 @@ class Graph:
         settled = np.zeros(process.choice_count, bool)
         while inside.any():
             _, inside = self.forced(np.zeros(process.state_count, bool), inside)
-            blocks = strong_components(process, inside)
+            blocks = strong_components(process, inside).blocks
             leaving = np.zeros(process.choice_count, bool)
             _mark_leaving(process.arrays, inside, blocks, leaving, work=process.size)
             split = np.zeros(process.state_count, bool)
@@ -186,7 +187,7 @@ class Graph:
 
 def reachable(process: Process, sources: Mask) -> Mask:
     """The states that some policy may reach from the sources."""
-    return np.asarray(strong_components(process, roots=np.flatnonzero(sources)) >= 0)
+    return np.asarray(strong_components(process, roots=np.flatnonzero(sources)).blocks >= 0)
 
 
 def can_reach(process: Process, goal: Mask) -> Mask:
@@ -199,21 +200,6 @@ def sure_to_reach(process: Process, goal: Mask) -> Mask:
 
 def end_components(process: Process) -> EndComponents:
     return Graph(process).end_components()
-
-
-def strong_components(process: Process, allowed: Mask | None = None, roots: Index | None = None) -> Index:
-    """Each state's component, numbered so that no transition leads to a higher one; -1 if no root reaches it."""
-    count = process.state_count
-    allowed = np.ones(process.choice_count, bool) if allowed is None else allowed
-    roots = np.arange(count, dtype=np.int32) if roots is None else roots
-    nodes = count + process.row_count
-    blocks, rank, scratch = (
-        np.full(nodes, -1, np.int32),
-        np.zeros(nodes, np.uint32),
-        np.empty((4, nodes), np.uint32),
-    )
-    _tarjan(process.arrays, allowed, unsigned(roots), blocks, rank, *scratch, work=2 * process.size)
-    return blocks[:count].copy()
 
 
 @kernel
@@ -264,52 +250,3 @@ def _mark_leaving(arrays: Arrays, allowed: Mask, blocks: Index, leaving: Mask) -
                         break
                 else:
                     stays_in[row] = blocks[state]
-
-
-@kernel
-def _tarjan(
-    arrays: Arrays,
-    allowed: Mask,
-    roots: Index,
-    blocks: Index,
-    rank: Index,
-    path: Index,
-    cursor: Index,
-    lowest: Index,
-    open_nodes: Index,
-) -> None:
-    """Tarjan's search, with the rows as nodes after the states so that a shared row is read once."""
-    offsets, _, rows, indptr, indices, _ = arrays
-    count = len(offsets) - 1
-    visited = found = opened = 0
-    for root in roots:
-        depth, child = -1, -1 if rank[root] else np.int64(root)
-        while child >= 0 or depth >= 0:
-            if child >= 0:
-                depth, visited = depth + 1, visited + 1
-                path[depth], open_nodes[opened] = child, child
-                rank[child] = lowest[depth] = visited
-                cursor[depth] = offsets[child] if child < count else indptr[child - count]
-                opened += 1
-            node, child = np.int64(path[depth]), -1
-            for edge in range(cursor[depth], offsets[node + 1] if node < count else indptr[node - count + 1]):
-                if node < count and not allowed[edge]:
-                    continue
-                other = np.int64(rows[edge]) + count if node < count else np.int64(indices[edge])
-                if not rank[other]:
-                    child, cursor[depth] = other, edge + 1
-                    break
-                if blocks[other] < 0:
-                    lowest[depth] = min(lowest[depth], rank[other])
-            if child >= 0:
-                continue
-            if lowest[depth] == rank[node]:
-                has_state = False
-                while blocks[node] < 0:
-                    opened -= 1
-                    blocks[open_nodes[opened]] = found
-                    has_state |= open_nodes[opened] < count
-                found += 1 if has_state else 0
-            else:
-                lowest[depth - 1] = min(lowest[depth - 1], lowest[depth])
-            depth -= 1

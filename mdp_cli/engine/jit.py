@@ -21,7 +21,9 @@ _LOAD_SECONDS_ONCE_IMPORTED = 0.002
 _PYTHON_STEP_SECONDS = 8e-7
 _ARRAY_STEP_SECONDS = 2e-9
 
-_ALLOCATORS = frozenset(["arange", "array", "copy", "empty", "empty_like", "full", "ones", "zeros", "zeros_like"])
+_ALLOCATORS = frozenset(
+    ["arange", "array", "copy", "empty", "empty_like", "full", "ones", "zeros", "zeros_like"]
+)
 
 _spent = 0.0
 _unregistered: list[Callable[..., Any]] = []

@@ -23,7 +23,6 @@ _OPERATIONS_PER_UNKNOWN = 2000  # SuperLU's bookkeeping
 _SMOOTHER_STEPS_PER_DIGIT = 8
 _MULTIGRID_STEPS_PER_DIGIT = 5
 _MOST_STEPS = 40
-_LUMPING = 0.97
 
 
 def factors_within(system: System, operations: float) -> bool:
@@ -53,8 +52,8 @@ class Solver:
     `direct` None lets it choose. False allows factors only as a last resort, and `never_direct` not at all.
     """
 
-    def __init__(self, direct: bool | None = None, never_direct: bool = False) -> None:
-        self.direct = direct
+    def __init__(self, direct: bool | None = None, never_direct: bool = False, lumping: float = 0.0) -> None:
+        self.direct, self._lumping = direct, lumping
         self._may_resort = not never_direct
         self._has_resorted = False
         self._multigrid: Multigrid | None = None
@@ -86,7 +85,7 @@ class Solver:
 
         digits = max(1, -np.log10(reduction))
         if self._multigrid is None:
-            self._inverse = self._inverse or Smoother(system, _LUMPING)
+            self._inverse = self._inverse or Smoother(system, self._lumping)
             steps, rate = int(_SMOOTHER_STEPS_PER_DIGIT * digits), 0.92
         else:
             if self._inverse is None:

@@ -1,27 +1,37 @@
 """The order in which value travels fastest, and a process renumbered to follow it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mdp_cli.engine.chains import restricted, under_policy
-from mdp_cli.engine.graph import Graph, strong_components
+from mdp_cli.engine.components import strong_components
+from mdp_cli.engine.graph import Graph
 from mdp_cli.engine.process import Process, as_index, grouped, offsets_of, spans
 from mdp_cli.types import Floats, Index, Mask
 
-SMALL_BLOCK = 32
+_SMALL_BLOCK = 32
 _LARGE_BLOCK = 1000
+_FEW_LOOPS = 0.2
 
 
-def order_towards(graph: Graph, seeds: Mask) -> tuple[Index, Index]:
-    """Strong components, successors first, each by distance from the seeds; and where each block starts."""
-    blocks = strong_components(graph.process)
-    edges, states = grouped(blocks, int(blocks.max()) + 1)
-    if np.diff(edges).max() > SMALL_BLOCK:
-        approach = graph.approach(seeds)
+def flow_order(graph: Graph, seeds: Callable[[], Mask]) -> tuple[Index, Index, bool]:
+    """The states, where each block starts, and whether the blocks are tangled like a grid.
+
+    Blocks are strong components, successors first. One with few loops goes against the flow, so that a
+    sweep takes value once round each loop. A tangled one goes by distance from the seeds.
+    """
+    blocks, listed, loop_heads = strong_components(graph.process)
+    sizes = np.bincount(blocks)
+    if len(sizes) == len(blocks):
+        return listed, np.arange(len(blocks) + 1, dtype=np.int32), False
+    is_tangled = sizes.max() > _SMALL_BLOCK and loop_heads > _FEW_LOOPS * sizes[sizes > 1].sum()
+    if is_tangled:
+        approach = graph.approach(seeds())
         listed = np.append(approach.order, np.flatnonzero(~approach.reached))
-        states = listed.take(grouped(blocks.take(listed), len(edges) - 1)[1])
-    return as_index(states), edges
+    edges, places = grouped(blocks.take(listed), len(sizes))
+    return as_index(listed.take(places)), edges, bool(is_tangled)
 
 
 def order_by_value(edges: Index, values: Floats) -> Index | None:

@@ -12,7 +12,7 @@ from mdp_cli.engine.chains import ends_in_order
 from mdp_cli.engine.gauss_seidel import settle
 from mdp_cli.engine.graph import Graph
 from mdp_cli.engine.linear import Solver
-from mdp_cli.engine.ordering import Renumbering, order_by_value, order_towards
+from mdp_cli.engine.ordering import Renumbering, flow_order, order_by_value
 from mdp_cli.engine.process import Process
 from mdp_cli.types import Floats, Index, Mask
 
@@ -58,7 +58,7 @@ class Search:
         self.weights: Floats | None = None  # the residual is measured against these; they follow `start`
         self.edges: Index | None = None  # once sorted, where each block starts; none leads to a later one
         self.solver = Solver()
-        self.begun = False
+        self.begun = self._is_tangled = False
         self._graph: Graph | None = None
         self._back: Renumbering | None = None
 
@@ -146,24 +146,27 @@ class Search:
 
     def sort_states(self) -> None:
         """Numbers the states by distance from where value comes from: the ends, or else the best state."""
-        if self.edges is not None:
-            return
+        if self.edges is None:
+            states, self.edges, self._is_tangled = flow_order(self.graph, self._seeds)
+            self._renumber(states, lumping=0.0)
+
+    def sort_by_value(self) -> None:
+        if self._is_tangled and self.edges is not None:
+            if (states := order_by_value(self.edges, self.step.values)) is not None:
+                self._renumber(states, lumping=0.97)
+
+    def _seeds(self) -> Mask:
         process, values = self.process, self.step.values
         seeds = process.states_with(process.ending) if process.can_end else np.zeros(len(values), bool)
         if not self.may_loop:
             seeds |= not seeds.any()
             seeds &= values == values[seeds].max()
-        states, self.edges = order_towards(self.graph, seeds)
-        self._renumber(states)
+        return seeds
 
-    def sort_by_value(self) -> None:
-        if self.edges is not None and (states := order_by_value(self.edges, self.step.values)) is not None:
-            self._renumber(states)
-
-    def _renumber(self, states: Index) -> None:
+    def _renumber(self, states: Index, lumping: float) -> None:
         change, step = Renumbering.of(states, self.process.offsets), self.step
         self._back = (change if self._back is None else self._back.inverse().then(states)).inverse()
-        self._graph, self.solver = None, Solver(self.solver.direct)
+        self._graph, self.solver = None, Solver(self.solver.direct, lumping=lumping)
         self.process = change.process(self.process)
         self.start, self.weights = (
             None if each is None else each.take(states) for each in (self.start, self.weights)

@@ -1,6 +1,5 @@
 """The discounted criterion."""
 
-
 import numpy as np
 
 from mdp_cli.engine.bellman import backup

@@ -13,7 +13,7 @@ from mdp_cli.engine.bellman import choice_values
 from mdp_cli.engine.bounds import raise_to_ceiling
 from mdp_cli.engine.chains import restricted
 from mdp_cli.engine.methods import automatic
-from mdp_cli.engine.process import Process
+from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.engine.search import Search
 from mdp_cli.solvers.run import Limits
 from mdp_cli.types import Floats, Index
@@ -51,7 +51,7 @@ class Enclosure:
         process, values = self._search.process, self._values
         push = self._push(self._search.step.values - values)
         pushed = values + push * self._steps
-        raised = self._raised(process, pushed, _FEW_SWEEPS)
+        raised = self._raised(process, pushed, 4 * _FEW_SWEEPS)
         if raised is None and process.choice_count > len(values) and push > 0:
             # Some choices that nearly tie take longer than the policy's.
             gaps = np.minimum(choice_values(process, 1.0, values) - values.take(process.owners), 0)
@@ -66,7 +66,8 @@ class Enclosure:
         return raised
 
     def _push(self, gains: Floats) -> float:
-        return (max(float(np.max(gains / self._weights)), 0) + self._search.noise) / (0.9 - _STEPS_RESIDUAL)
+        wanted = np.maximum(gains, 0) + 6 * ROUNDOFF * abs(self._values)
+        return float(np.max(wanted / self._weights)) / (0.9 - _STEPS_RESIDUAL)
 
     def _raised(self, process: Process, ceiling: Floats, sweeps: int, grain: float = 0.0) -> Floats | None:
         grains = 2.0 ** np.floor(np.log2(grain * self._weights)) if grain else None

@@ -142,9 +142,7 @@ class _Rounds:
 
     def _as_gains(self, search: Search, earlier: Gains, shown: Step) -> Step:
         estimates = search.outer(search.step.values - search.discount * search.step.before)
-        return shown._replace(
-            values=estimates + earlier.middle.take(self._labels)
-        )
+        return shown._replace(values=estimates + earlier.middle.take(self._labels))
 
     def _enclose(self, process: Process, bias: Floats) -> Gains:
         step = backup(process, 1.0, bias)
