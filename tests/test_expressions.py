@@ -32,7 +32,7 @@ def over_rows(text, **columns):
         "1 < a <= 3 != 4",
         "not a == 3 or half and 7",
         "1 if a > 5 else 2 if a > 2 else 3",
-        "a in [1, 3] and a not in row",
+        "a in [1, 3] and a not in row and a in {3, 4} and a in (3,)",
         "P[1][0] + row[-1] + len(row) + sum(row) + max(P[0])",
         "min(a, half, 1) + abs(-a) + round(2.5) + round(0.126, 2)",
         "(a > 1) + (a > 2) - (a > 3)",

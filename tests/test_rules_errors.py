@@ -67,6 +67,8 @@ def fault(tmp_path):
         ("let: {a: b, b: a + 1}", "'a' depends on itself: a -> b -> a"),
         ("let: {top: 1}", "'top' is declared twice: as a parameter and as a let"),
         ("let: {a: x}, then: [{reward: a}]", "A let belongs to its own step"),
+        ("next: x + 1", "as in 'next: {x: ...}'"),
+        ("choose: {q: range(3)}", "Write a..b"),
         ("next: {y: 1}", "'y' is not a state variable"),
         ("choose: {m: [a, b]}, next: {x: m}", "'m' is a word, where a number is needed"),
         ("choose: {m: [a, top]}", "mixes the word 'a' with 'top', which is a parameter"),
@@ -95,6 +97,7 @@ def test_a_mistake_in_an_action(fault, action, words):
         ("state: {x: 0..2}\nactions: [go]\nstart: {x: x}  # here", "the start cannot use 'x'"),
         ("state: {x: 0..2, y: 0..1}\nactions: [go]\nstart: {x: 0}  # here", "gives no value to y"),
         ("state: {x: 0..2, y: 0..1}\nactions: [go]\nterminal: 2  # here", "'x == 2'"),
+        ("state: {x: 0..2, y: 0..1}\nactions: [go]\nstart: {x=0,y=1: 1}  # here", "Put quotes around"),
         ("state: {x: 0..2}\nactions: [go]\nterminal: x=9  # here", "no state has x=9"),
         ("state: {x: 0..2}\nactions: [go]\ncost: 1 / x  # here", "state 'x=0': '1 / x' divides by zero"),
         (

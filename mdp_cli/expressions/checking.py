@@ -23,6 +23,12 @@ from mdp_cli.expressions.scope import Scope, constant
 from mdp_cli.expressions.syntax import MOST_NESTING, Locate, Syntax, is_name, parse, quoted
 
 DRAWS = ("bernoulli", "binomial", "poisson", "geometric", "negative_binomial", "uniform", "categorical")
+_NOT_FUNCTIONS = {
+    "range": "Write a..b, which includes both ends.",
+    "int": "Use floor, ceil or round.",
+    "pow": "Write ** for a power.",
+    "ln": "Write log.",
+}
 _MOST_HEIGHT = 2 * MOST_NESTING
 _LIST_MAKERS: dict[str, tuple[Callable[..., Value], int, float]] = {
     "..": (lists.span, 2, 2),
@@ -130,7 +136,7 @@ class Checker:
             raise InputError(f"the draw {name}(...) cannot be part of an expression", self.locate(), hint)
         if name not in known:
             near = did_you_mean(name, filter(is_name, known))
-            mend = "Write * to multiply." if self.scope.role(name) else near
+            mend = "Write * to multiply." if self.scope.role(name) else _NOT_FUNCTIONS.get(name, near)
             raise InputError(f"unknown function '{name}'", self.locate(), mend)
 
     def numbers(self, parts: Sequence[Term]) -> None:

@@ -168,7 +168,10 @@ class _Parser:
 
     def container(self) -> Syntax:
         """What follows `in`, where a range needs no brackets."""
-        first, left = self.at, self.expression(_SUM)
+        first = self.at
+        if self.accept("{"):
+            return self.node("list", first, self.items("}"))
+        left = self.expression(_SUM)
         return self.node("call", first, [left, self.expression(_SUM)], "..") if self.accept("..") else left
 
     def operand(self, loosest: int) -> Syntax:

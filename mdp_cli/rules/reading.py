@@ -197,6 +197,10 @@ class _Reader:
     def _weighted_states(self, node: Node) -> ops.Branch:
         outcomes = []
         for name, child in node.items():
+            if child.value is None:
+                raise child.error(
+                    f"'{name}' has no probability", "Put quotes around a name that has a comma."
+                )
             if (assignment := self.conditions.assignment(child.holding(name))) is None:
                 raise child.error(f"unknown state '{name}'", did_you_mean(name, self.variables))
             chance = term_of(child, self.scope, "a number")

@@ -119,6 +119,9 @@ class StepReader:
                 raise child.error(f"'{name}' is not a state variable", did_you_mean(name, self._variables))
             return name, self._term(child, scope, kind_of(self._variables[name].term))
 
+        if node.is_scalar and not node.is_null:
+            example = f"next: {{{next(iter(self._variables))}: ...}}"
+            raise node.expected("assignments", f"Name each variable that changes, as in '{example}'.")
         return ops.Move(dict(_each(assignment, (child for _, child in node.items()))))
 
     def _term(self, node: Node, scope: Scope, kind: str | None = "a number") -> Term:
