@@ -11,6 +11,7 @@ from mdp_cli.analysis.visits import moves_between, stationary, visits
 from mdp_cli.engine.chains import under_policy
 from mdp_cli.engine.components import strong_components
 from mdp_cli.engine.process import ROUNDOFF
+from mdp_cli.engine.threads import using_threads
 from mdp_cli.model import Model
 from mdp_cli.policy import Policy
 from mdp_cli.progress import Working, tell
@@ -102,7 +103,8 @@ def analyze(model: Model, policy: Any = None, *, start: StateText | None = None,
     beginning, notes = start_of(model, start)
     result = valued(model, policy, **solver)
     if model.settings.horizon is None:
-        flow = _long_run(model, result.rule, beginning)
+        with using_threads(solver.get("threads")):
+            flow = _long_run(model, result.rule, beginning)
     else:
         flow = _up_to_horizon(model, rules_of(result), beginning, model.settings.horizon)
     return Behaviour(
