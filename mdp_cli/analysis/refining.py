@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.engine.linear import SMALL_FACTORS, Solver, _bicgstab, factors_within
+from mdp_cli.engine.krylov import bicgstab
+from mdp_cli.engine.linear import SMALL_FACTORS, Solver, factors_within
 from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats
@@ -68,11 +69,9 @@ def _smoothed(system: System, steps: int) -> Way:
     def solve(b: Floats, reduction: float) -> Floats:
         smoother = Smoother(system)
         x = smoother(b)  # spreads what arrives in a few states, on which BiCGSTAB would break down
-        return (
-            x
-            + _bicgstab(system.times, smoother, system.residual(b, x), reduction, None, steps, 1 - 5 / steps)[
-                0
-            ]
+        more, _ = bicgstab(
+            system.times, smoother, system.residual(b, x), reduction, None, steps, 1 - 5 / steps
         )
+        return x + more
 
     return solve

@@ -92,16 +92,19 @@ def _settle(
     for block in range(len(edges) - 1):
         start, end = edges[block], edges[block + 1]
         patience, previous, earlier = _PATIENCE * (len(values) / (end - start)) ** 0.5, np.inf, np.inf
+        turned = backwards
         for sweep in range(sweeps):
-            change, ahead = 0.0, sweep > 0 or not afresh
+            change, moved, size, ahead = 0.0, 0.0, 0.0, sweep > 0 or not afresh
             for place in range(start, end):
-                state = np.uint32(end - 1 - (place - start) if backwards else place)
+                state = np.uint32(end - 1 - (place - start) if turned else place)
                 value = _solved_value(arrays, discount, toll, values, state, end if ahead else state)
-                change = max(change, abs(value - values[state]) / max(abs(value), floor))
+                move, scale = abs(value - values[state]), max(abs(value), floor)
+                change, moved, size = max(change, move - goal * scale), moved + move, size + scale
                 values[state] = value
-            if end - start == 1 or (ahead and not change > goal):
+            if end - start == 1 or (ahead and not change > 0):
                 break
             # Give up on a block that would not be done within its share of the patience.
-            if sweep > 2 and not change * (change / earlier) ** (min(patience, sweeps) / 2) <= goal:
+            if sweep > 4 and not moved * (moved / earlier) ** (min(patience, sweeps) / 2) <= goal * size:
                 break
-            previous, earlier = change if ahead else np.inf, previous
+            turned = not turned and moved > 0.8 * previous  # value may be travelling the other way
+            previous, earlier = moved if ahead else np.inf, previous

@@ -1,18 +1,15 @@
 """Linear solves: by `spsolve` where the factors stay small, else by preconditioned BiCGSTAB."""
 
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.krylov import Operator, bicgstab
 from mdp_cli.engine.multigrid import Multigrid
 from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats
-
-_Operator = Callable[[Floats], Floats]
 
 # Estimated operations of a factorisation.
 SMALL_FACTORS = 3e8
@@ -21,8 +18,8 @@ _BEARABLE_FACTORS = 3e11
 _OPERATIONS_PER_UNKNOWN = 2000  # SuperLU's bookkeeping
 
 _SMOOTHER_STEPS_PER_DIGIT = 8
-_MULTIGRID_STEPS_PER_DIGIT = 5
 _MOST_STEPS = 40
+_THIN = 2  # entries in a row; a system with fewer is mostly paths, which factorise well and group badly
 
 
 def factors_within(system: System, operations: float) -> bool:
@@ -58,7 +55,7 @@ class Solver:
         self._has_resorted = False
         self._multigrid: Multigrid | None = None
         self._system: System | None = None
-        self._inverse: _Operator | None = None
+        self._inverse: Operator | None = None
 
     def solve(
         self,
@@ -74,48 +71,49 @@ class Solver:
         """
         if self.direct is None:
             self.direct = factors_within(system, _TINY_FACTORS)
-        is_stale = system is not self._system and is_near and self._multigrid is not None and not self.direct
-        if system is not self._system and not is_stale:
+        if system is not self._system and not (is_near and self._inverse is self._multigrid):
             self._inverse = None
         self._system = system
-        if self.direct:
-            self._inverse = self._inverse or _exact_inverse(system, self._has_resorted)
-            x = self._inverse(b)
-            return x if np.isfinite(x).all() else np.zeros(len(b))
+        x, left = np.zeros(len(b)), 1.0
+        if not self.direct:
+            for inverse, steps, slowest in self._attempts(system, max(1, -np.log10(reduction))):
+                rest = b if left == 1 else system.residual(b, x)
+                more, share = bicgstab(system.times, inverse, rest, reduction / left, weights, steps, slowest)
+                x, left = x + more, left * share
+                if left <= (reduction if self._multigrid is None else max(reduction, 0.1)):
+                    return x
+            if not self._resorts(system):
+                return x
+        self._inverse = self._inverse or _exact_inverse(system, self._has_resorted)
+        x = self._inverse(b)
+        return x if np.isfinite(x).all() else np.zeros(len(b))
 
-        digits = max(1, -np.log10(reduction))
+    def _attempts(self, system: System, digits: float) -> Iterator[tuple[Operator, int, float]]:
+        """Preconditioners, cheapest first, each with the steps and the slowest rate that it is allowed."""
         if self._multigrid is None:
             self._inverse = self._inverse or Smoother(system, self._lumping)
-            steps, rate = int(_SMOOTHER_STEPS_PER_DIGIT * digits), 0.92
-        else:
-            if self._inverse is None:
-                self._inverse = self._multigrid = Multigrid(system, self._multigrid)
-            steps, rate = int(10 + _MULTIGRID_STEPS_PER_DIGIT * digits), 0.97
-        x, left = _bicgstab(system.times, self._inverse, b, reduction, weights, steps, rate)
-        for similar in (self._multigrid, None) if self._multigrid else (None, "itself"):
-            if left <= (reduction if self._multigrid is None else max(reduction, 0.1)):
-                return x
-            self._inverse = self._multigrid = Multigrid(system, similar and self._multigrid)
-            more, share = _bicgstab(
-                system.times,
-                self._inverse,
-                system.residual(b, x),
-                reduction / left,
-                weights,
-                _MOST_STEPS,
-                0.98,
-            )
-            x, left = x + more, left * share
-        if left <= max(reduction, 0.3):
-            return x
-        self._may_resort = self._may_resort and factors_within(system, _BEARABLE_FACTORS)
-        if not self._may_resort:
-            return x
-        self.direct, self._has_resorted, self._inverse = True, True, None
-        return self.solve(system, b, reduction)
+            yield self._inverse, int(_SMOOTHER_STEPS_PER_DIGIT * digits), 0.92
+            if system.size < (1 + _THIN) * len(system) and self._resorts(system):
+                return
+        elif self._inverse is not None:
+            yield self._inverse, int(5 * (2 + digits)), 0.97
+        for _ in range(2):  # each rebuilding brings its visits nearer to the truth
+            self._inverse = self._multigrid = Multigrid(system, self._multigrid)
+            yield self._inverse, _MOST_STEPS, 0.975
+        if not self._resorts(system):
+            self._inverse = self._multigrid = Multigrid(system)
+            yield self._inverse, 5 * _MOST_STEPS, 0.995
+
+    def _resorts(self, system: System) -> bool:
+        """Turns to factors for good, if they are bearable."""
+        if not self.direct and self._may_resort:
+            self._may_resort = factors_within(system, _BEARABLE_FACTORS)
+            if self._may_resort:
+                self.direct, self._has_resorted, self._inverse = True, True, None
+        return bool(self.direct)
 
 
-def _exact_inverse(system: System, is_large: bool) -> _Operator:
+def _exact_inverse(system: System, is_large: bool) -> Operator:
     from scipy.sparse.linalg import MatrixRankWarning, splu, spsolve
 
     matrix = system.matrix()
@@ -131,76 +129,3 @@ def _exact_inverse(system: System, is_large: bool) -> _Operator:
     except RuntimeError:
         return np.zeros_like
     return lambda b: factors.solve(b, "T")
-
-
-def _bicgstab(
-    times: _Operator,
-    inverse: _Operator,
-    b: Floats,
-    reduction: float,
-    weights: Floats | None,
-    steps: int,
-    slowest: float,
-) -> tuple[Floats, float]:
-    """The best iterate and its share of the residual. SciPy's gives neither, and cannot stop half-way.
-
-    Gives up if the residual shrinks by less than the factor `slowest` for each use of `inverse`.
-    """
-    residual = b.copy() if weights is None else b / weights
-    unit = max(float(residual.max()), -float(residual.min()))
-    best, least = np.zeros(len(b)), 1.0
-    if not 0 < unit < np.inf:
-        return best, 0.0
-    residual /= unit
-    x, spare, direction, start = best, np.empty(len(b)), residual.copy(), _norm(residual)
-    shadow = residual.copy()
-    if start**2 < 1e-3 * len(b):  # one with few nonzeros would soon be at right angles to every residual
-        shadow += np.copysign(0.01 * start / len(b) ** 0.5, residual.sum())
-
-    def image(vector: Floats) -> tuple[Floats, Floats]:
-        move = inverse(vector if weights is None else vector * weights)
-        return move, times(move) if weights is None else times(move) / weights
-
-    with np.errstate(all="ignore"):
-        rho = _dot(shadow, residual)
-        for step in range(2 * steps):
-            if step % 2 == 0:
-                move, turn = image(direction)
-                length = alpha = rho / _dot(shadow, turn)
-                effect = turn
-            else:
-                move, effect = image(residual)
-                length = _dot(effect, residual) / _dot(effect, effect)
-            moved = spare if x is best else x
-            _advance(x, moved, residual, length, move, effect)
-            x, left = moved, _norm(residual) / start
-            if left < least:
-                best, least, spare = x, left, best
-            if least <= reduction or not left < np.inf or least > slowest ** (step - 0.3 / (1 - slowest)):
-                break
-            if step % 2:
-                rho, previous = _dot(shadow, residual), rho
-                _redirect(direction, residual, turn, length, (rho / previous) * (alpha / length))
-    return best * unit, least
-
-
-@kernel
-def _advance(x: Floats, moved: Floats, residual: Floats, length: float, move: Floats, effect: Floats) -> None:
-    for row in range(len(x)):
-        moved[row] = x[row] + length * move[row]
-        residual[row] -= length * effect[row]
-
-
-@kernel
-def _redirect(direction: Floats, residual: Floats, turn: Floats, length: float, share: float) -> None:
-    for row in range(len(direction)):
-        direction[row] = residual[row] + share * (direction[row] - length * turn[row])
-
-
-def _dot(a: Floats, b: Floats) -> Any:
-    """Not BLAS, whose own threads would ignore --threads and change the rounding."""
-    return np.einsum("i,i", a, b)
-
-
-def _norm(a: Floats) -> float:
-    return float(np.sqrt(_dot(a, a)))

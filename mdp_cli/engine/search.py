@@ -151,9 +151,9 @@ class Search:
             self._renumber(states, lumping=0.0)
 
     def sort_by_value(self) -> None:
-        if self._is_tangled and self.edges is not None:
-            if (states := order_by_value(self.edges, self.step.values)) is not None:
-                self._renumber(states, lumping=0.97)
+        assert self.edges is not None
+        if self._is_tangled and (states := order_by_value(self.edges, self.step.values)) is not None:
+            self._renumber(states, lumping=0.97)
 
     def _seeds(self) -> Mask:
         process, values = self.process, self.step.values
