@@ -14,11 +14,11 @@ from mdp_cli.types import Floats
 # Estimated operations of a factorisation.
 SMALL_FACTORS = 3e8
 _TINY_FACTORS = 3e6
-_BEARABLE_FACTORS = 3e11
 _OPERATIONS_PER_UNKNOWN = 2000  # SuperLU's bookkeeping
 
 _SMOOTHER_STEPS_PER_DIGIT = 8
 _MOST_STEPS = 40
+_MOST_FILL, _THIN_FILL, _MOST_ENTRIES = 60, 10, 2 * 10**8
 _THIN = 2  # entries in a row; a system with fewer is mostly paths, which factorise well and group badly
 
 
@@ -51,8 +51,8 @@ class Solver:
 
     def __init__(self, direct: bool | None = None, never_direct: bool = False, lumping: float = 0.0) -> None:
         self.direct, self._lumping = direct, lumping
-        self._may_resort = not never_direct
-        self._has_resorted = False
+        self._too_little_fill = np.inf if never_direct else 0  # the most that factors have failed with
+        self._fill = 0  # what they are allowed, once they have been resorted to
         self._multigrid: Multigrid | None = None
         self._system: System | None = None
         self._inverse: Operator | None = None
@@ -74,6 +74,8 @@ class Solver:
         if system is not self._system and not (is_near and self._inverse is self._multigrid):
             self._inverse = None
         self._system = system
+        if self._fill and self._inverse is None:
+            self._resorts(system, self._fill)
         x, left = np.zeros(len(b)), 1.0
         if not self.direct:
             for inverse, steps, slowest in self._attempts(system, max(1, -np.log10(reduction))):
@@ -81,11 +83,10 @@ class Solver:
                 more, share = bicgstab(system.times, inverse, rest, reduction / left, weights, steps, slowest)
                 x, left = x + more, left * share
                 if left <= (reduction if self._multigrid is None else max(reduction, 0.1)):
-                    return x
-            if not self._resorts(system):
-                return x
-        self._inverse = self._inverse or _exact_inverse(system, self._has_resorted)
-        x = self._inverse(b)
+                    break
+        if not self.direct:
+            return x
+        x = self._inverse(b) if self._fill and self._inverse else _solved_afresh(system, b)
         return x if np.isfinite(x).all() else np.zeros(len(b))
 
     def _attempts(self, system: System, digits: float) -> Iterator[tuple[Operator, int, float]]:
@@ -93,39 +94,45 @@ class Solver:
         if self._multigrid is None:
             self._inverse = self._inverse or Smoother(system, self._lumping)
             yield self._inverse, int(_SMOOTHER_STEPS_PER_DIGIT * digits), 0.92
-            if system.size < (1 + _THIN) * len(system) and self._resorts(system):
+            if system.size < (1 + _THIN) * len(system) and self._resorts(system, _THIN_FILL):
                 return
         elif self._inverse is not None:
             yield self._inverse, int(5 * (2 + digits)), 0.97
         for _ in range(2):  # each rebuilding brings its visits nearer to the truth
             self._inverse = self._multigrid = Multigrid(system, self._multigrid)
             yield self._inverse, _MOST_STEPS, 0.975
-        if not self._resorts(system):
+        if not self._resorts(system, min(_MOST_FILL, _MOST_ENTRIES // system.size)):
             self._inverse = self._multigrid = Multigrid(system)
             yield self._inverse, 5 * _MOST_STEPS, 0.995
 
-    def _resorts(self, system: System) -> bool:
-        """Turns to factors for good, if they are bearable."""
-        if not self.direct and self._may_resort:
-            self._may_resort = factors_within(system, _BEARABLE_FACTORS)
-            if self._may_resort:
-                self.direct, self._has_resorted, self._inverse = True, True, None
-        return bool(self.direct)
+    def _resorts(self, system: System, fill: int) -> bool:
+        """Turns to factors, if they need no more than `fill` times the system's entries."""
+        self._inverse = _capped_factors(system, fill) if fill > self._too_little_fill else None
+        self.direct = self._inverse is not None
+        self._fill = fill if self.direct else 0
+        if not self.direct:
+            self._too_little_fill = max(self._too_little_fill, fill)
+        return self.direct
 
 
-def _exact_inverse(system: System, is_large: bool) -> Operator:
-    from scipy.sparse.linalg import MatrixRankWarning, splu, spsolve
+def _solved_afresh(system: System, b: Floats) -> Floats:
+    from scipy.sparse.linalg import MatrixRankWarning, spsolve
 
-    matrix = system.matrix()
+    with warnings.catch_warnings(action="ignore", category=MatrixRankWarning):
+        return np.atleast_1d(spsolve(system.matrix(), b))
 
-    def solve_afresh(b: Floats) -> Floats:
-        with warnings.catch_warnings(action="ignore", category=MatrixRankWarning):
-            return np.atleast_1d(spsolve(matrix, b))
 
-    if not is_large:
-        return solve_afresh
-    try:  # the matrix is diagonally dominant, so pivoting would only add fill
-        factors = splu(matrix.T, diag_pivot_thresh=0.0, panel_size=1, relax=1, options={"Equil": False})
-    except RuntimeError:
+def _capped_factors(system: System, fill: int) -> Operator | None:
+    """An incomplete factorisation that drops nothing until it runs out of room, so that it cannot hang."""
+    from scipy.sparse.linalg import spilu
+
+    options = {"Equil": False, "RowPerm": "NOROWPERM"}  # the diagonal dominates, so pivoting only adds fill
+    try:
+        factors = spilu(
+            system.matrix().tocsc(), 0.0, fill, diag_pivot_thresh=0.0, relax=1, panel_size=1, options=options
+        )
+    except RuntimeError:  # singular in double precision, which another policy may not be
         return np.zeros_like
-    return lambda b: factors.solve(b, "T")
+    x = factors.solve(np.ones(len(system)))
+    is_complete = not abs(1 - system.times(x)).max() > 1e-13 * abs(x).max()
+    return factors.solve if is_complete else None
