@@ -27,21 +27,24 @@ def settle(
     floor: float,
     toll: float = 0.0,
     afresh: bool = False,
+    grace: int = 2,
 ) -> None:
     """Sweeps each block in turn, while that pays, until changes are below goal·max(|value|, floor).
 
     `toll` is taken from every reward. With `afresh` the old values are ignored: the first sweep takes
-    a move to a later state as staying put.
+    a move to a later state as staying put. A block has `grace` sweeps before its rate is judged.
     """
     numbers = float(discount), float(toll), float(goal), float(floor)
-    arguments = unsigned(edges), numbers, values, afresh, _MOST_SWEEPS, False
+    arguments = unsigned(edges), numbers, values, afresh, (grace, _MOST_SWEEPS), False
     _settle(process.arrays, *arguments, work=4 * process.transition_count)
 
 
 def sweep_both_ways(process: Process, discount: float, values: Floats, toll: float) -> None:
     edges, numbers = np.array([0, len(values)], np.uint32), (float(discount), float(toll), 0.0, 1.0)
     for backwards in False, True:
-        _settle(process.arrays, edges, numbers, values, False, 1, backwards, work=process.transition_count)
+        _settle(
+            process.arrays, edges, numbers, values, False, (1, 1), backwards, work=process.transition_count
+        )
 
 
 @kernel
@@ -85,18 +88,18 @@ def _settle(
     numbers: _Numbers,
     values: Floats,
     afresh: bool,
-    sweeps: int,
+    limits: tuple[int, int],
     backwards: bool,
 ) -> None:
     discount, toll, goal, floor = numbers
+    grace, sweeps = limits
     for block in range(len(edges) - 1):
         start, end = edges[block], edges[block + 1]
         patience, previous, earlier = _PATIENCE * (len(values) / (end - start)) ** 0.5, np.inf, np.inf
-        turned = backwards
         for sweep in range(sweeps):
             change, moved, size, ahead = 0.0, 0.0, 0.0, sweep > 0 or not afresh
             for place in range(start, end):
-                state = np.uint32(end - 1 - (place - start) if turned else place)
+                state = np.uint32(end - 1 - (place - start) if backwards else place)
                 value = _solved_value(arrays, discount, toll, values, state, end if ahead else state)
                 move, scale = abs(value - values[state]), max(abs(value), floor)
                 change, moved, size = max(change, move - goal * scale), moved + move, size + scale
@@ -104,7 +107,6 @@ def _settle(
             if end - start == 1 or (ahead and not change > 0):
                 break
             # Give up on a block that would not be done within its share of the patience.
-            if sweep > 4 and not moved * (moved / earlier) ** (min(patience, sweeps) / 2) <= goal * size:
+            if sweep > grace and not moved * (moved / earlier) ** (min(patience, sweeps) / 2) <= goal * size:
                 break
-            turned = not turned and moved > 0.8 * previous  # value may be travelling the other way
             previous, earlier = moved if ahead else np.inf, previous

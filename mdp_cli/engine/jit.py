@@ -1,6 +1,6 @@
 """The one place that decides whether a kernel runs as plain Python or compiled by Numba.
 
-Loading Numba costs about half a second, so kernels run uncompiled until they have spent that much.
+Loading Numba costs about a quarter of a second, so kernels run uncompiled until they have spent that much.
 The cost is counted in steps, not read from a clock, and both ways give the same numbers.
 """
 
@@ -16,7 +16,8 @@ from mdp_cli.progress import Notice, tell
 Returned = TypeVar("Returned")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_LOAD_SECONDS = 0.4
+_LOAD_SECONDS = 0.25
+_REPEATS = 12  # a kernel that is called once is likely to be called about this often
 _LOAD_SECONDS_ONCE_IMPORTED = 0.002
 _PYTHON_STEP_SECONDS = 8e-7
 _ARRAY_STEP_SECONDS = 2e-9
@@ -33,7 +34,9 @@ def worth_compiling(seconds: float) -> bool:
     """Whether to use Numba for a job that takes this long without it."""
     global _spent
     _spent += seconds
-    return _spent > (_LOAD_SECONDS_ONCE_IMPORTED if "numba" in sys.modules else _LOAD_SECONDS)
+    return max(_spent, _REPEATS * seconds) > (
+        _LOAD_SECONDS_ONCE_IMPORTED if "numba" in sys.modules else _LOAD_SECONDS
+    )
 
 
 class Kernel(Generic[Returned]):

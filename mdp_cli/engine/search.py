@@ -137,9 +137,11 @@ class Search:
             floor = 1e100  # larger than any value, so that changes count in absolute terms
             goal *= (1.0 if self.weights is None else self.weights.min()) / floor
         edges = np.array([0, len(values)]) if self.edges is None else self.edges
-        settle(
-            self.process, self.discount, edges, values, goal, floor, 0.0 if afresh else self.toll(), afresh
+        toll, grace = (
+            0.0 if afresh else self.toll(),
+            30 if self.edges is not None and not self._is_tangled else 2,
         )
+        settle(self.process, self.discount, edges, values, goal, floor, toll, afresh, grace)
         self.advance(values)
 
     # Numbering

@@ -35,52 +35,59 @@ def modified_policy_iteration(search: Search, patience: float = np.inf) -> Steps
     if search.begin():
         yield search.shown("value iteration")
     process, stall = search.process, Stall()
-    policy, creeping = np.full(process.state_count, -1, np.int32), 0
+    policy, is_adaptive = np.full(process.state_count, -1, np.int32), patience < np.inf
+    most_sweeps, creeping, residuals = _MOST_SWEEPS, 0, [search.residual]
     while not (search.is_done or stall.is_stuck(search.residual, search.noise)):
-        if creeping == 2 and patience < np.inf and search.is_cheap_to_settle:
+        if creeping >= 2 and is_adaptive and search.is_cheap_to_settle:
             # An improvement has been moving one state at a time: carry it as far as it goes.
-            values, creeping = search.step.values.copy(), creeping + 1
+            values = search.step.values.copy()
             sweep_both_ways(process, search.discount, values, search.toll())
             search.advance(values)
-        step, residual = search.step, search.residual
-        if switched := np.count_nonzero(policy != step.choices):
-            policy = step.choices
+            creeping = 0 if search.residual < residuals[-1] / 3 else -2 * len(residuals)
+        if switched := np.count_nonzero(policy != search.step.choices):
+            policy = search.step.choices
             is_compact = process.size < 8 * process.state_count  # then a copy of the rows would not pay
-            chain = (restricted if is_compact else under_policy)(process, policy)
+            chain = (restricted if is_compact or most_sweeps < 3 else under_policy)(process, policy)
         # Sweeps are cheap beside a backup when there are many choices, and so worth taking further.
         share = min(0.1, 0.3 * chain.size / process.size) if switched else 0.0
-        values, sweeps, is_slow = _swept(search, chain, max(share * residual, 0.5 * search.aim), patience)
+        goal = max(share * search.residual, 0.5 * search.aim)
+        values, is_slow = _swept(search, chain, goal, most_sweeps if switched else _MOST_SWEEPS, patience)
         search.advance(values)
         yield search.shown("modified policy iteration")
-        creeping += 0 < switched < FEW * len(policy) and search.residual > residual / 2
-        patience -= 0.2 * sweeps + 4
-        if is_slow or patience < 0:
+
+        residuals.append(search.residual)
+        is_held_back = switched and residuals[-1] > 0.7 * residuals[-2]  # by the policy, so sweeps are wasted
+        most_sweeps = max(most_sweeps // 4, 1) if is_held_back else min(4 * most_sweeps, _MOST_SWEEPS)
+        creeping += bool(is_held_back and switched < FEW * len(policy))
+        if len(residuals) > 12 and not search.is_done:
+            is_slow |= _sweeps_needed(residuals[-1] / residuals[-5], search.aim / residuals[-1]) > patience
+        if is_slow:
             return
 
 
-def _swept(search: Search, chain: Process, goal: float, patience: float) -> tuple[Floats, int, bool]:
-    """The values after sweeps down to this residual, their number, and whether finishing would be slow."""
+def _swept(search: Search, chain: Process, goal: float, most: int, patience: float) -> tuple[Floats, bool]:
+    """The values after sweeps down to this residual, and whether finishing would be slow."""
     values, spare = search.step.values, np.empty(chain.state_count)
     spans, mark = [np.inf] * 8, (values, values)
-    for sweeps in range(1, _MOST_SWEEPS + 1):
+    for sweeps in range(1, most + 1):
         spans.append(search.span(*sweep(chain, search.discount, values, spare)))
         values, spare = spare, values if sweeps > 1 else np.empty(len(values))
         if not spans[-1] > goal:
             break
         rate = spans[-1] / spans[-5]
         if sweeps >= 10 and _sweeps_needed(rate, search.aim / spans[-1]) > patience:
-            return values, sweeps, True
+            return values, True
         if sweeps % 4 == 0 and 0.1 < rate < 0.9 * search.discount**4 and spans[-1] * rate**4 > goal:
             change = values - mark[0]
             rest = change - rate * mark[1]
             if search.span(rest.min(), rest.max()) < 0.1 * (1 - rate) * spans[-1]:
                 values += change * (rate / (1 - rate))  # what is left shrinks at one rate: sum its series
             mark = values.copy(), change
-    return values, sweeps, False
+    return values, False
 
 
 def _sweeps_needed(shrunk_in_four: float, reduction: float) -> float:
-    if not (shrunk_in_four < 1 and reduction > 0):
+    if not (0 < shrunk_in_four < 1 and 0 < reduction < np.inf):
         return np.inf
     return float(4 * np.log(reduction) / np.log(shrunk_in_four))
 

@@ -14,7 +14,7 @@ from mdp_cli.solvers.run import DEFAULT_TOLERANCE, INTERRUPTED, Run
 from mdp_cli.solvers.solution import Guess, is_converged, neatened
 
 _ROUNDING = "Double precision cannot prove the tolerance for this model."
-_MOST_NEATENED = 10_000
+_MOST_NEATENED = 1000
 
 
 def solve(

@@ -20,7 +20,7 @@ from mdp_cli.types import Floats, Index
 
 _STEPS_RESIDUAL = 0.25
 _MOST_ITERATIONS = 40
-_FEW_SWEEPS = 8
+_FEW_SWEEPS, _SOME_SWEEPS = 8, 200
 _PATIENT_STEPS = 10**10  # the work spent on raising alone, once nothing else is left
 
 
@@ -51,7 +51,9 @@ class Enclosure:
         process, values = self._search.process, self._values
         push = self._push(self._search.step.values - values)
         pushed = values + push * self._steps
-        raised = self._raised(process, pushed, 4 * _FEW_SWEEPS)
+        raised = self._raised(process, pushed, _FEW_SWEEPS)
+        if raised is None:
+            raised = self._raised(process, pushed, _SOME_SWEEPS, push / 2)
         if raised is None and process.choice_count > len(values) and push > 0:
             # Some choices that nearly tie take longer than the policy's.
             gaps = np.minimum(choice_values(process, 1.0, values) - values.take(process.owners), 0)
