@@ -1,10 +1,16 @@
 """`python -m benchmarks [SUITE[=ARGUMENT,...] ...]` prints Markdown tables. With no names it runs every suite."""
 
+import compileall
 import sys
 from importlib import import_module
+from pathlib import Path
+
+import mdp_cli
 
 SUITES = "discounted criteria checkers width machine rules documents files commands analysis".split()
 
+# As pip does on install. Without bytecode every timed process would compile the package anew.
+compileall.compile_dir(Path(mdp_cli.__file__).parent, quiet=1)
 for word in sys.argv[1:] or SUITES:
     name, _, arguments = word.partition("=")
     if name not in SUITES:

@@ -1,6 +1,5 @@
 """Whole commands: start-up, then each output of a small model and of a million states."""
 
-import compileall
 import csv
 import json
 import math
@@ -54,7 +53,6 @@ LARGE = [
 
 
 def start_up():
-    compileall.compile_dir(mdp_cli.__path__[0], quiet=1)  # as an install does, and has done for the imports
     commands = {"imports": IMPORTS} | {line: [MDP, *line.split()] for line in SMALL}
     times = dict.fromkeys(commands, math.inf)
     for _ in range(7):  # in turns, so that a busy moment hits all alike

@@ -3,7 +3,6 @@
 `rules=large` builds and solves ten million states instead.
 """
 
-import compileall
 import json
 import math
 import resource
@@ -93,7 +92,6 @@ def run_large():
 
 
 def run(*names):
-    compileall.compile_dir(mdp_cli.__path__[0], quiet=1)  # as an install does, and has done for the peer
     if names == ("large",):
         return run_large()
     families(names or FAMILIES)

@@ -23,6 +23,7 @@ class Backup(NamedTuple):
     size: float  # the largest value in size, before or after
     lead: float  # the least margin of a best choice over those declared before it, if none ties
     shortfall: float  # the most by which one of `choices` falls short of the best
+    means: Floats  # the expected next value under each row, or empty if it was not kept
 
     @property
     def change(self) -> float:
@@ -34,17 +35,34 @@ def backup(
 ) -> Backup:
     """`None` stands for zeros, which need no product. Choices tie within margin + share·|best|."""
     if values is None:
-        values, means = np.zeros(process.state_count), np.zeros(process.row_count)
-    else:
-        means = row_means(process, values) if process.shares_rows else _UNSHARED
+        is_long_enough = process.choice_count >= process.row_count  # any finite numbers will do as means
+        stand_in = process.rewards if is_long_enough else np.zeros(process.row_count)
+        step = _back_up(process, (0.0, float(margin), float(share)), np.zeros(process.state_count), stand_in)
+        return step._replace(means=_UNSHARED)
+    means = row_means(process, values) if process.shares_rows or has_many_choices(process) else _UNSHARED
+    return _back_up(process, (float(discount), float(margin), float(share)), values, means)
+
+
+def _back_up(process: Process, numbers: tuple[float, float, float], values: Floats, means: Floats) -> Backup:
     best, choices = np.empty(process.state_count), np.empty(process.state_count, np.int32)
     work = 2 * process.choice_count if len(means) else process.size
-    numbers = float(discount), float(margin), float(share)
     parts = in_parts(_backup, len(best), work, process.arrays, numbers, values, means, best, choices)
     low, high, size, lead, shortfall = zip(*parts, strict=True)
     if not sum(size) < np.inf:
-        return Backup(values, best, choices, np.nan, np.nan, np.inf, 0.0, 0.0)
-    return Backup(values, best, choices, min(low), max(high), max(size), min(lead), max(shortfall))
+        return Backup(values, best, choices, np.nan, np.nan, np.inf, 0.0, 0.0, means)
+    return Backup(values, best, choices, min(low), max(high), max(size), min(lead), max(shortfall), means)
+
+
+def has_many_choices(process: Process) -> bool:
+    return process.choice_count >= 3 * process.state_count and process.size >= 20 * process.state_count
+
+
+def close_choices(process: Process, discount: float, step: Backup, margin: float) -> tuple[Index, Index]:
+    """The choices within a margin of the best, and the offsets of each state's among them."""
+    counts, close = np.zeros(process.state_count + 1, np.int32), np.empty(process.choice_count, np.uint32)
+    arguments = process.arrays, float(discount), step.means, step.values - margin, counts[1:], close
+    parts = in_parts(_list_close, process.state_count, 2 * process.choice_count, *arguments)
+    return np.concatenate([close[start:end] for start, end in parts]), np.cumsum(counts, dtype=np.int32)
 
 
 def row_means(process: Process, values: Floats) -> Floats:
@@ -165,3 +183,26 @@ def _backup_by_arrays(
         float(lead),
         float(np.max(best - q[choices])),
     )
+
+
+@kernel
+def _list_close(
+    first: int,
+    last: int,
+    arrays: Arrays,
+    discount: float,
+    means: Floats,
+    enough: Floats,
+    counts: Index,
+    close: Index,
+) -> tuple[int, int]:
+    """Returns the part of `close` that it has filled."""
+    offsets, rewards, rows, _, _, _ = arrays
+    end = np.int64(offsets[first])
+    for state in range(max(first, 0), last):
+        start = end
+        for choice in range(offsets[state], offsets[state + 1]):
+            close[np.uint32(end)] = choice
+            end += rewards[choice] + discount * means[rows[choice]] >= enough[state]
+        counts[state] = end - start
+    return np.int64(offsets[first]), end

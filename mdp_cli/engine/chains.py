@@ -7,7 +7,7 @@ from scipy import sparse
 
 from mdp_cli.engine.jit import kernel
 from mdp_cli.engine.process import ROUNDOFF, Arrays, Process, spans, unsigned
-from mdp_cli.engine.threads import in_parts
+from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index, Mask
 
 
@@ -19,7 +19,7 @@ def under_policy(
         return _mixed(process, choices, offsets, weights)
     chain, count = restricted(process, choices), len(choices)
     indptr = np.zeros(count + 1, np.int32)
-    np.cumsum(process.row_lengths.take(chain.rows), out=indptr[1:])
+    np.cumsum(gather(process.row_lengths, chain.rows), out=indptr[1:])
     indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
     copy = unsigned(indptr), unsigned(indices), data
     in_parts(_copy_rows, count, len(data) + count, process.arrays, unsigned(chain.rows), copy)
@@ -30,8 +30,13 @@ def restricted(process: Process, choices: Index) -> Process:
     """One choice per state, over the same rows. Cheaper than `under_policy` to make, and slower to sweep."""
     offsets = np.arange(len(choices) + 1, dtype=np.int32)
     slack = None if process.slack is None else process.slack[choices]
-    rewards, rows = process.rewards.take(choices), process.rows.take(choices)
+    rewards, rows = gather(process.rewards, choices), gather(process.rows, choices)
     return replace(process, offsets=offsets, rewards=rewards, rows=rows, slack=slack)
+
+
+def sub_process(process: Process, choices: Index, offsets: Index) -> Process:
+    """Only these choices, in this order; state s has those from offsets[s] to offsets[s + 1]."""
+    return replace((restricted if process.shares_rows else under_policy)(process, choices), offsets=offsets)
 
 
 def _mixed(process: Process, choices: Index, offsets: Index, weights: Floats) -> Process:

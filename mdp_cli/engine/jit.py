@@ -30,13 +30,15 @@ _spent = 0.0
 _unregistered: list[Callable[..., Any]] = []
 
 
+def is_loaded() -> bool:
+    return "numba" in sys.modules
+
+
 def worth_compiling(seconds: float) -> bool:
     """Whether to use Numba for a job that takes this long without it."""
     global _spent
     _spent += seconds
-    return max(_spent, _REPEATS * seconds) > (
-        _LOAD_SECONDS_ONCE_IMPORTED if "numba" in sys.modules else _LOAD_SECONDS
-    )
+    return max(_spent, _REPEATS * seconds) > (_LOAD_SECONDS_ONCE_IMPORTED if is_loaded() else _LOAD_SECONDS)
 
 
 class Kernel(Generic[Returned]):

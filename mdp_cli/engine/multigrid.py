@@ -9,9 +9,11 @@ import numpy as np
 from mdp_cli.engine.jit import kernel
 from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import Entries, Groups, System
+from mdp_cli.engine.threads import gather
 from mdp_cli.types import Floats, Index
 
 _COARSEST = 100
+_ONE_VISIT = 400  # unknowns; below this a second visit costs more in calls than it gains
 _LARGEST_GROUP = 4
 _LUMPING = 0.6
 _VISIT_SWEEPS = 4
@@ -50,10 +52,14 @@ class Multigrid:
         groups, coarse = self._groups[level], self._systems[level + 1]
         coarse_b = groups.sums(b, self._visits[level])
         correction = self(coarse_b, level + 1)
-        if level + 1 < len(self._groups) and 2.5 * coarse.size < self._systems[level].size:
+        if (
+            level + 1 < len(self._groups)
+            and len(coarse) > _ONE_VISIT
+            and 2.5 * coarse.size < self._systems[level].size
+        ):
             correction += self(coarse.residual(coarse_b, correction), level + 1)
-        x: Floats = correction.take(groups.labels.view(np.int32))
-        x += self._smoothers[level](self._systems[level].residual(b, x))
+        x: Floats = gather(correction, groups.labels)
+        self._smoothers[level].improve(b, x)
         return x
 
     def _finest_visits(self) -> Floats:

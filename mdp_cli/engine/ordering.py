@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdp_cli.engine.chains import restricted, under_policy
+from mdp_cli.engine.chains import sub_process
 from mdp_cli.engine.components import strong_components
 from mdp_cli.engine.graph import Graph
 from mdp_cli.engine.process import Process, as_index, grouped, offsets_of, spans
+from mdp_cli.engine.threads import gather
 from mdp_cli.types import Floats, Index, Mask
 
 _SMALL_BLOCK = 32
@@ -67,9 +68,8 @@ class Renumbering:
         return Renumbering(self.rank, self.states, self.new_offsets, self.old_offsets)
 
     def process(self, process: Process) -> Process:
-        choices = self.origins()
-        some = (restricted if process.shares_rows else under_policy)(process, choices)
-        return replace(some, offsets=self.new_offsets, indices=self.rank.take(some.indices))
+        some = sub_process(process, self.origins(), self.new_offsets)
+        return replace(some, indices=gather(self.rank, some.indices))
 
     def origins(self) -> Index:
         """The old number of each new choice."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mdp_cli.engine.threads import gather
 from mdp_cli.types import Floats, Index, Mask
 
 MAX_ENTRIES = 2**31 - 1
@@ -61,7 +62,7 @@ class Process:
     @cached_property
     def transition_count(self) -> int:
         """Entries as if no row were shared."""
-        return int(self.row_lengths.take(self.rows).sum(dtype=np.int64))
+        return int(gather(self.row_lengths, self.rows).sum(dtype=np.int64))
 
     @cached_property
     def row_lengths(self) -> Index:
@@ -104,7 +105,7 @@ class Process:
     @cached_property
     def ending(self) -> Mask:
         """The choices that end the process."""
-        return np.asarray(self.row_lengths == 0).take(self.rows)
+        return np.asarray(gather(self.row_lengths == 0, self.rows))
 
     def with_rewards(self, rewards: Floats, slack: Floats | None = None) -> "Process":
         return replace(self, rewards=rewards, slack=slack)
@@ -154,9 +155,9 @@ def offsets_of(counts: Index) -> Index:
     return offsets
 
 
-def run_offsets(owners: Index, count: int) -> Index:
+def run_offsets(owners: Index, count: int, is_sorted: bool = False) -> Index:
     """The offsets that `owners` has once it is sorted."""
-    if len(owners) > 32 * count and not np.any(owners[1:] < owners[:-1]):
+    if len(owners) > 32 * count and (is_sorted or not np.any(owners[1:] < owners[:-1])):
         return np.searchsorted(owners, np.arange(count + 1, dtype=owners.dtype))
     return offsets_of(np.bincount(owners, minlength=count))
 

@@ -4,14 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.jit import inlined, kernel
 from mdp_cli.engine.process import ROUNDOFF, as_index, spans, unsigned
-from mdp_cli.engine.threads import in_parts
-from mdp_cli.types import Floats, Index
+from mdp_cli.engine.threads import gather, in_parts
+from mdp_cli.types import Floats, Index, Mask
 
 _Rows = tuple[Index, Index, Any]
 _SMALLEST_SHARED = 100_000  # entries; below this, sharing cannot repay the search
 _SLOTS = 1 << 16
+_RUN = 16
 
 
 class Copied(NamedTuple):
@@ -26,15 +27,17 @@ def stored_rows(matrix: Any) -> _Rows:
     return unsigned(matrix.indptr), unsigned(matrix.indices), np.ascontiguousarray(matrix.data, np.float64)
 
 
-def first_equals(stored: _Rows) -> Index | None:
-    """For each row, itself or an equal earlier one. None if too few are equal to be worth sharing."""
+def distinct_rows(stored: _Rows) -> tuple[Index, Index] | None:
+    """Rows to keep, and the place among them of each row's equal. None if sharing would not be worth it."""
     indptr, indices, data = stored
     count = len(indptr) - 1
     if len(data) < _SMALLEST_SHARED or not _repeats_in_sample(stored):
         return None
-    firsts = np.empty(count, np.int32)
-    in_parts(_find_equals, count, len(data), (indptr, indices, data.view(np.uint64)), firsts)
-    return firsts
+    firsts, is_kept = np.empty(count, np.uint32), np.zeros(count, bool)
+    in_parts(_find_equals, count, len(data), (indptr, indices, data.view(np.uint64)), firsts, is_kept)
+    kept, places = np.flatnonzero(is_kept), np.empty(count, np.int32)
+    places[kept] = np.arange(len(kept), dtype=np.int32)
+    return kept, gather(places, firsts)
 
 
 def _repeats_in_sample(stored: _Rows) -> bool:
@@ -125,36 +128,64 @@ def _copy_by_arrays(
     return bool(untidy)
 
 
+@inlined
+def _are_equal(stored: _Rows, row: int, other: int, count: int) -> bool:
+    """Whether the `count` rows from `row` are those from `other`."""
+    indptr, indices, bits = stored
+    here, there = indptr[row], indptr[other]
+    length = indptr[row + count] - here
+    if indptr[other + count] - there != length or (
+        length and indices[here + length - 1] != indices[there + length - 1]
+    ):
+        return False
+    different = np.uint64(0)
+    for step in range(np.uint64(count)):
+        different |= (indptr[row + step] - here) ^ (indptr[other + step] - there)
+    for step in range(length):
+        different |= (bits[here + step] ^ bits[there + step]) | (indices[here + step] ^ indices[there + step])
+    return not different
+
+
 @kernel
-def _find_equals(first: int, last: int, stored: _Rows, firsts: Index) -> None:
-    """A few entries of a row pick its slot in a table of recent rows; only a full comparison shares it."""
+def _find_equals(first: int, last: int, stored: _Rows, firsts: Index, is_kept: Mask) -> None:
+    """Guesses an equal row, and shares it only after a full comparison.
+
+    A few entries of a row pick its slot in a table of recent rows. Once two rows match, those that follow
+    them often do, and are compared many at a time.
+    """
     indptr, indices, bits = stored
     table = np.full(2 * _SLOTS, -1, np.int32)
-    for row in range(max(first, 0), last):
-        start, end = indptr[row], indptr[row + 1]
-        firsts[row] = row
-        if start == end:
+    row, lag = first, 0
+    while row < last:
+        if (
+            lag
+            and row + _RUN <= last
+            and _are_equal(stored, np.uint64(row), np.uint64(row - lag), np.uint64(_RUN))
+        ):
+            for step in range(_RUN):
+                firsts[np.uint32(row + step)] = firsts[np.uint32(row + step - lag)]
+            row += _RUN
             continue
-        middle, final = np.uint32((start + end) // 2), np.uint32(end - 1)
-        mark = bits[start] + (bits[middle] >> np.uint64(3)) + (bits[final] >> np.uint64(7))
-        mark += np.uint64(indices[start]) * np.uint64(0x9E3779B1) + np.uint64(indices[final])
-        slot = 2 * np.int64(mark * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(48))
-        for place in range(slot, slot + 2):
-            other = table[place]
-            if other >= 0 and indptr[other + 1] - indptr[other] == end - start:
-                different, there = np.uint64(0), indptr[other]
-                for entry in range(start, end):
-                    at = np.uint32(there + entry - start)
-                    different |= (bits[entry] ^ bits[at]) | np.uint64(indices[entry] ^ indices[at])
-                if not different:
-                    firsts[row] = other
+        start, end, lag = indptr[row], indptr[row + 1], 0
+        if start < end:
+            middle, final = np.uint32((start + end) // 2), np.uint32(end - 1)
+            mark = bits[start] + (bits[middle] >> np.uint64(3)) + (bits[final] >> np.uint64(7))
+            mark += np.uint64(indices[start]) * np.uint64(0x9E3779B1) + np.uint64(indices[final])
+            slot = 2 * np.int64(mark * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(48))
+            for place in range(slot, slot + 2):
+                if table[place] >= 0 and _are_equal(
+                    stored, np.uint64(row), np.uint64(table[place]), np.uint64(1)
+                ):
+                    lag, table[place] = row - table[place], row
                     break
-        else:
-            table[slot + 1], table[slot] = table[slot], row
+            else:
+                table[slot + 1], table[slot] = table[slot], row
+        firsts[row], is_kept[row] = firsts[row - lag] if lag else np.uint32(row), not lag
+        row += 1
 
 
 @_find_equals.by_arrays(2e-8)
-def _find_equals_by_arrays(first: int, last: int, stored: _Rows, firsts: Index) -> None:
+def _find_equals_by_arrays(first: int, last: int, stored: _Rows, firsts: Index, is_kept: Mask) -> None:
     indptr, indices, bits = stored
     lengths = np.diff(indptr.view(np.int32))
     running = np.append(np.uint64(0), np.cumsum((bits >> np.uint64(8)) * (2 * indices + np.uint64(1))))
@@ -165,3 +196,4 @@ def _find_equals_by_arrays(first: int, last: int, stored: _Rows, firsts: Index) 
     there, _ = spans(indptr.view(np.int32), firsts)
     unequal = np.repeat(np.arange(last), lengths)[(bits != bits[there]) | (indices != indices[there])]
     firsts[unequal] = unequal
+    is_kept[firsts] = True

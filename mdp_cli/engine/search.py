@@ -175,6 +175,7 @@ class Search:
         )
         self.policy = None if self.policy is None else change.choices(self.policy)
         self.step = step._replace(
+            means=np.empty(0),
             before=step.before.take(states),
             values=step.values.take(states),
             choices=change.choices(step.choices),

@@ -7,6 +7,7 @@ from mdp_cli.engine.systems import Entries, System
 from mdp_cli.types import Floats, Index
 
 _LONG_ROW = 16
+_NO_GUESS = np.empty(0)
 
 
 class Smoother:
@@ -17,14 +18,22 @@ class Smoother:
     """
 
     def __init__(self, system: System, lumping: float = 0.0) -> None:
-        self._entries = system.entries
+        self._system = system
         self._middles, self._inverse = np.empty(len(system), np.uint32), np.empty(len(system))
         _factor(system.entries, system.leak, 1.0 - lumping, self._middles, self._inverse, work=system.size)
 
     def __call__(self, b: Floats) -> Floats:
-        x = np.empty(len(b))
-        _substitute(self._entries, self._middles, self._inverse, b, x, work=len(b) + len(self._entries[2]))
-        return x
+        return self._substituted(b, _NO_GUESS)
+
+    def improve(self, b: Floats, x: Floats) -> None:
+        self._substituted(b, x)
+
+    def _substituted(self, b: Floats, guess: Floats) -> Floats:
+        system, move = self._system, np.empty(len(b))
+        _substitute(
+            system.entries, system.leak, self._middles, self._inverse, b, guess, move, work=system.size
+        )
+        return move
 
 
 @kernel
@@ -35,7 +44,7 @@ def _factor(entries: Entries, leak: Floats, lost: float, middles: Index, inverse
         rest, upper, middle = leak[row], 0.0, indptr[row]
         for entry in range(indptr[row], indptr[row + 1]):
             other = indices[entry]
-            if other > row:
+            if other >= row:
                 upper += weights[entry]
                 continue
             middle, fill = np.uint32(entry + 1), 0.0
@@ -49,15 +58,27 @@ def _factor(entries: Entries, leak: Floats, lost: float, middles: Index, inverse
 
 
 @kernel
-def _substitute(entries: Entries, middles: Index, inverse: Floats, b: Floats, x: Floats) -> None:
+def _substitute(
+    entries: Entries, leak: Floats, middles: Index, inverse: Floats, b: Floats, guess: Floats, move: Floats
+) -> None:
+    """Solves for the residual of `guess`, and adds the move to it. Each row waits on the last, so that is free."""
     indptr, indices, weights = entries
     for row in range(len(b)):
         total = b[row]
+        if len(guess):
+            here = guess[row]
+            total -= leak[row] * here
+            for entry in range(indptr[row], indptr[row + 1]):
+                total -= weights[entry] * (here - guess[indices[entry]])
         for entry in range(indptr[row], middles[row]):
-            total += weights[entry] * x[indices[entry]]
-        x[row] = total * inverse[row]
+            total += weights[entry] * move[indices[entry]]
+        move[row] = total * inverse[row]
     for done in range(len(b)):
-        row, total = np.uint32(len(b) - 1 - done), 0.0
-        for entry in range(middles[row], indptr[row + 1]):
-            total += weights[entry] * x[indices[entry]]
-        x[row] += total * inverse[row]
+        row = np.uint32(len(b) - 1 - done)
+        total, end = move[row] / inverse[row], indptr[row + 1]
+        for back in range(end - middles[row]):  # nearest last, since its value is the last to be ready
+            entry = np.uint32(end - 1 - back)
+            total += weights[entry] * move[indices[entry]]
+        move[row] = total * inverse[row]
+        if len(guess):
+            guess[row] += move[row]

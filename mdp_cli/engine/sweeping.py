@@ -1,14 +1,20 @@
 """The methods that only sweep. Each yields its iterations until the search is done or rounding stalls it."""
 
+from itertools import islice
+
 import numpy as np
 
-from mdp_cli.engine.chains import restricted, sweep, under_policy
+from mdp_cli.engine.bellman import close_choices, has_many_choices
+from mdp_cli.engine.chains import restricted, sub_process, sweep, under_policy
 from mdp_cli.engine.gauss_seidel import sweep_both_ways, textbook_sweep
-from mdp_cli.engine.process import Process
+from mdp_cli.engine.process import Process, spans
 from mdp_cli.engine.search import FEW, Search, Step, Steps
 from mdp_cli.types import Floats
 
 _MOST_SWEEPS = 100  # between two backups of modified policy iteration
+_WORTH_A_SHORTLIST = 10**6  # steps in a backup
+_LIKELY_GAIN = 0.4  # how far a choice may yet move against the best, as a share of the residual
+_SHORT = 0.25  # the most of the choices that a shortlist holds
 
 
 def value_iteration(search: Search) -> Steps:
@@ -37,7 +43,15 @@ def modified_policy_iteration(search: Search, patience: float = np.inf) -> Steps
     process, stall = search.process, Stall()
     policy, is_adaptive = np.full(process.state_count, -1, np.int32), patience < np.inf
     most_sweeps, creeping, residuals = _MOST_SWEEPS, 0, [search.residual]
+    lists_left = 3 if is_adaptive else 0
     while not (search.is_done or stall.is_stuck(search.residual, search.noise)):
+        if lists_left and (short := _shortlist(search)) is not None:
+            lists_left -= 1
+            is_settled = _settle_shortlist(search, short, patience)
+            yield search.shown("modified policy iteration")
+            if is_settled:
+                continue
+            return
         if creeping >= 2 and is_adaptive and search.is_cheap_to_settle:
             # An improvement has been moving one state at a time: carry it as far as it goes.
             values = search.step.values.copy()
@@ -46,7 +60,9 @@ def modified_policy_iteration(search: Search, patience: float = np.inf) -> Steps
             creeping = 0 if search.residual < residuals[-1] / 3 else -2 * len(residuals)
         if switched := np.count_nonzero(policy != search.step.choices):
             policy = search.step.choices
-            is_compact = process.size < 8 * process.state_count  # then a copy of the rows would not pay
+            is_compact = process.size < 8 * process.state_count or process.choice_count < 2.5 * len(
+                policy
+            )  # then a copy of the rows would not pay
             chain = (restricted if is_compact or most_sweeps < 3 else under_policy)(process, policy)
         # Sweeps are cheap beside a backup when there are many choices, and so worth taking further.
         share = min(0.1, 0.3 * chain.size / process.size) if switched else 0.0
@@ -65,22 +81,45 @@ def modified_policy_iteration(search: Search, patience: float = np.inf) -> Steps
             return
 
 
+def _shortlist(search: Search) -> Process | None:
+    """The process of the choices that may yet turn out best, if those are few."""
+    process, step, sample = search.process, search.step, search.sample[:50]
+    if process.size < _WORTH_A_SHORTLIST or not has_many_choices(process) or not len(step.means):
+        return None
+    margin = _LIKELY_GAIN * search.residual
+    some, offsets = spans(process.offsets, sample)
+    q = process.rewards[some] + search.discount * step.means[process.rows[some]]
+    if np.mean(q >= np.repeat(step.values[sample] - margin, np.diff(offsets))) > _SHORT:
+        return None
+    return sub_process(process, *close_choices(process, search.discount, step, margin))
+
+
+def _settle_shortlist(search: Search, short: Process, patience: float) -> bool:
+    """Goes on among those choices alone, and then backs up over all. Returns whether that went well."""
+    inner = Search(short, search.discount, search.step.values)
+    inner.goal = 0.9 * search.aim
+    for _ in islice(modified_policy_iteration(inner, patience), 20):
+        pass
+    search.advance(inner.step.before)
+    return inner.is_done
+
+
 def _swept(search: Search, chain: Process, goal: float, most: int, patience: float) -> tuple[Floats, bool]:
     """The values after sweeps down to this residual, and whether finishing would be slow."""
     values, spare = search.step.values, np.empty(chain.state_count)
-    spans, mark = [np.inf] * 8, (values, values)
+    widths, mark = [np.inf] * 8, (values, values)
     for sweeps in range(1, most + 1):
-        spans.append(search.span(*sweep(chain, search.discount, values, spare)))
+        widths.append(search.span(*sweep(chain, search.discount, values, spare)))
         values, spare = spare, values if sweeps > 1 else np.empty(len(values))
-        if not spans[-1] > goal:
+        if not widths[-1] > goal:
             break
-        rate = spans[-1] / spans[-5]
-        if sweeps >= 10 and _sweeps_needed(rate, search.aim / spans[-1]) > patience:
+        rate = widths[-1] / widths[-5]
+        if sweeps >= 10 and _sweeps_needed(rate, search.aim / widths[-1]) > patience:
             return values, True
-        if sweeps % 4 == 0 and 0.1 < rate < 0.9 * search.discount**4 and spans[-1] * rate**4 > goal:
+        if sweeps % 4 == 0 and 0.1 < rate < 0.9 * search.discount**4 and widths[-1] * rate**4 > goal:
             change = values - mark[0]
             rest = change - rate * mark[1]
-            if search.span(rest.min(), rest.max()) < 0.1 * (1 - rate) * spans[-1]:
+            if search.span(rest.min(), rest.max()) < 0.1 * (1 - rate) * widths[-1]:
                 values += change * (rate / (1 - rate))  # what is left shrinks at one rate: sum its series
             mark = values.copy(), change
     return values, False

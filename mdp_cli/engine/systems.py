@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mdp_cli.engine.jit import kernel
 from mdp_cli.engine.process import Process, grouped, spans, unsigned
-from mdp_cli.engine.threads import in_parts
+from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index
 
 Entries = tuple[Index, Index, Floats]
@@ -17,18 +17,26 @@ Entries = tuple[Index, Index, Floats]
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """Row i of the product with x is leak[i]·x[i] + Σ weight·(x[i] - x[j]). Its j ascend and are never i."""
+    """Row i of the product with x is leak[i]·x[i] + Σ weight·(x[i] - x[j]). Those j below i come first."""
 
     entries: Entries  # indptr, indices, weights
     leak: Floats
 
     @classmethod
     def of_policy(cls, process: Process, discount: float, choices: Index) -> "System":
-        rows = process.rows.take(choices)
-        lengths = process.row_lengths.take(rows)
-        runs, scales = np.arange(len(rows) + 1, dtype=np.uint32), np.array([float(discount)])
-        entries = _merged(process.arrays[3:], runs, unsigned(rows), runs, scales, int(lengths.sum()))
-        return cls(entries, np.where(lengths > 0, 1 - discount, 1.0))
+        rows = gather(process.rows, choices)
+        lengths = gather(process.row_lengths, rows)
+        indptr = np.zeros(len(rows) + 1, np.int32)
+        np.cumsum(lengths, out=indptr[1:])
+        entries = unsigned(indptr), np.empty(indptr[-1], np.uint32), np.empty(indptr[-1])
+        arguments = process.arrays[3:], unsigned(rows), float(discount), entries
+        in_parts(_split, len(rows), len(rows) + 2 * int(indptr[-1]), *arguments)
+        leak = (
+            np.where(lengths > 0, 1 - discount, 1.0)
+            if process.can_end
+            else np.full(len(rows), 1.0 - discount)
+        )
+        return cls(entries, leak)
 
     def __len__(self) -> int:
         return len(self.leak)
@@ -62,8 +70,14 @@ class System:
     def lumped(self, groups: "Groups", shares: Floats | None = None) -> "System":
         """The system for unknowns that are equal within each group. Its equations add up in these shares."""
         shares = np.ones(len(self)) if shares is None else shares
-        most = len(self.entries[2])
-        entries = _merged(self.entries, groups.offsets, groups.members, groups.labels, shares, most)
+        count, most = len(groups.offsets), len(self.entries[2])
+        merged = indptr, indices, weights = (
+            np.zeros(count, np.uint32),
+            np.empty(most, np.uint32),
+            np.empty(most),
+        )
+        _merge(self.entries, groups.offsets, groups.members, groups.labels, shares, merged, work=self.size)
+        entries = indptr, indices[: indptr[-1]], weights[: indptr[-1]]
         return System(entries, groups.sums(self.leak, shares))
 
 
@@ -84,10 +98,32 @@ class Groups:
         return sums
 
 
-def _merged(stored: Entries, runs: Index, rows: Index, labels: Index, scales: Floats, most: int) -> Entries:
-    indptr, indices, weights = np.zeros(len(runs), np.uint32), np.empty(most, np.uint32), np.empty(most)
-    _merge(stored, runs, rows, labels, scales, (indptr, indices, weights), work=most + len(rows))
-    return indptr, indices[: indptr[-1]], weights[: indptr[-1]]
+@kernel
+def _split(first: int, last: int, stored: Entries, rows: Index, scale: float, entries: Entries) -> None:
+    """Copies each state's row with earlier states first. A move to itself keeps a place, at no weight."""
+    indptr, indices, data = stored
+    new_indptr, new_indices, weights = entries
+    for state in range(max(first, 0), last):
+        start, end = indptr[rows[state]], indptr[rows[state] + 1]
+        lower, upper = new_indptr[state], np.int64(new_indptr[state])
+        for entry in range(start, end):
+            upper += indices[entry] < state
+        for entry in range(start, end):
+            other = indices[entry]
+            place = np.uint32(lower if other < state else upper)
+            new_indices[place], weights[place] = other, scale * data[entry] * (other != state)
+            lower, upper = np.uint32(lower + (other < state)), upper + (other >= state)
+
+
+@_split.by_arrays(4e-8)
+def _split_by_arrays(
+    first: int, last: int, stored: Entries, rows: Index, scale: float, entries: Entries
+) -> None:
+    indptr, indices, data = stored
+    at, offsets = spans(indptr.view(np.int32), rows)
+    states = np.repeat(np.arange(last), np.diff(offsets))
+    at = at[np.argsort(2 * states + (indices[at] >= states), kind="stable")]
+    entries[1][:], entries[2][:] = indices[at], scale * data[at] * (indices[at] != states)
 
 
 @kernel
@@ -101,9 +137,8 @@ def _merge(stored: Entries, runs: Index, rows: Index, labels: Index, scales: Flo
         start = used
         for member in range(runs[new], runs[new + 1]):
             row = rows[member]
-            scale = scales[row] if len(scales) > 1 else scales[0]
             for entry in range(indptr[row], indptr[row + 1]):
-                column, weight = labels[indices[entry]], scale * data[entry]
+                column, weight = labels[indices[entry]], scales[row] * data[entry]
                 if column == new or weight == 0:
                     continue
                 if sums[column] == 0:
@@ -122,21 +157,6 @@ def _merge(stored: Entries, runs: Index, rows: Index, labels: Index, scales: Flo
         for entry in range(start, used):
             weights[entry], sums[new_indices[entry]] = sums[new_indices[entry]], 0.0
         new_indptr[new + 1] = used
-
-
-@_merge.by_arrays(5e-8)
-def _merge_by_arrays(
-    stored: Entries, runs: Index, rows: Index, labels: Index, scales: Floats, merged: Entries
-) -> None:
-    indptr, indices, data = stored
-    entries, packed = spans(indptr.view(np.int32), rows)
-    count = len(runs) - 1
-    new, columns = np.repeat(np.arange(count), np.diff(packed[runs])), labels[indices[entries]]
-    weights = data[entries] * (scales[rows].repeat(np.diff(packed)) if len(scales) > 1 else scales[0])
-    kept = (new != columns) & (weights != 0)
-    keys, place = np.unique((new * count + columns)[kept], return_inverse=True)
-    merged[0][:] = np.searchsorted(keys, np.arange(count + 1) * count)
-    merged[1][: len(keys)], merged[2][: len(keys)] = keys % count, np.bincount(place, weights[kept])
 
 
 @kernel

@@ -7,7 +7,10 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from mdp_cli.engine.jit import Kernel
+import numpy as np
+
+from mdp_cli.engine.jit import Kernel, is_loaded, kernel
+from mdp_cli.types import Index
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -28,17 +31,33 @@ def using_threads(count: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
-def in_parts(kernel: Kernel[Returned], count: int, work: int, *arguments: Any) -> list[Returned]:
-    """Calls `kernel(first, last, *arguments)` on ranges that cover `count` items."""
-    if not kernel.compiles_for(work):
-        return [kernel(0, count, *arguments, work=0)]
+def in_parts(loop: Kernel[Returned], count: int, work: int, *arguments: Any) -> list[Returned]:
+    """Calls `loop(first, last, *arguments)` on ranges that cover `count` items."""
+    if not loop.compiles_for(work):
+        return [loop(0, count, *arguments, work=0)]
     parts = min(_threads.get(), work // _STEPS_PER_THREAD, count)
     if parts <= 1:
-        return [kernel(0, count, *arguments)]
+        return [loop(0, count, *arguments)]
     edges = [count * part // parts for part in range(parts + 1)]
     pool = _pool(os.getpid())
-    others = [pool.submit(kernel, edges[part], edges[part + 1], *arguments) for part in range(1, parts)]
-    return [kernel(0, edges[1], *arguments), *(other.result() for other in others)]
+    others = [pool.submit(loop, edges[part], edges[part + 1], *arguments) for part in range(1, parts)]
+    return [loop(0, edges[1], *arguments), *(other.result() for other in others)]
+
+
+def gather(table: Any, index: Index) -> Any:
+    """`table[index]` for indices that are known to be in range, at several times NumPy's speed."""
+    if len(index) < 10_000 or index.itemsize != 4 or not is_loaded():
+        return table.take(index)
+    gathered = np.empty(len(index), table.dtype)
+    bits = f"u{table.itemsize}"  # one compiled kernel serves every type of a size
+    in_parts(_gather, len(index), len(index), table.view(bits), index.view(np.uint32), gathered.view(bits))
+    return gathered
+
+
+@kernel
+def _gather(first: int, last: int, table: Index, index: Index, gathered: Index) -> None:
+    for place in range(max(first, 0), last):
+        gathered[place] = table[index[place]]
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.rows import copy_rows, first_equals, stored_rows
+from mdp_cli.engine.rows import copy_rows, distinct_rows, stored_rows
 from mdp_cli.errors import MOST_PROBLEMS, Problems
 from mdp_cli.types import Index
 
@@ -43,11 +43,13 @@ def clean_rows(
         rows = None
     stored = stored_rows(matrix)
     typed_rows = rows
-    if draft.rows is None and (firsts := first_equals(stored)) is not None:
-        rows = firsts if rows is None else firsts.take(rows)
-    kept, rows = (
-        (None, np.arange(len(owners), dtype=np.int32)) if rows is None else _in_use(rows, matrix.shape[0])
-    )
+    kept, shared = None, distinct_rows(stored) if draft.rows is None else None
+    if shared is not None:
+        kept, rows = shared[0], shared[1] if rows is None else shared[1].take(rows)
+    if typed_rows is not None and rows is not None:
+        used, rows = _in_use(rows, matrix.shape[0] if kept is None else len(kept))
+        kept = used if kept is None else kept[used]
+    rows = np.arange(len(owners), dtype=np.int32) if rows is None else rows
     copied = copy_rows(stored, kept, len(draft.states), draft.sum_tolerance)
 
     notes: list[str] = []
@@ -78,7 +80,7 @@ def _in_use(rows: Index, count: int) -> tuple[Index, Index]:
     kept = np.flatnonzero(used)
     position = np.empty(count, np.int32)
     position[kept] = np.arange(len(kept), dtype=np.int32)
-    return kept, position.take(rows)
+    return kept, rows if len(kept) == count else position.take(rows)
 
 
 def _fault(draft: "Draft", matrix: Any, row: int) -> tuple[str, str | None]:

@@ -40,7 +40,7 @@ def compile_model(draft: Draft) -> Model:
     target, terminal = _endings(draft)
     problems = Problems()
     choices = _live_choices(draft, terminal, problems)
-    counts = np.diff(run_offsets(choices.owners, len(terminal)))
+    counts = np.diff(run_offsets(choices.owners, len(terminal), is_sorted=True))
     _check_states(draft, terminal, counts, problems)
     rows, matrix, rate, notes = clean_rows(draft, choices.owners, choices.rows, choices.pair, problems)
 

@@ -1,11 +1,12 @@
 """A model from arrays with one row per state-action pair."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.process import run_offsets
+from mdp_cli.engine.process import MAX_ENTRIES
 from mdp_cli.errors import InputError
 from mdp_cli.formats.draft import Draft, compile_model
 from mdp_cli.model import Model
@@ -27,7 +28,7 @@ def from_pairs(
     final: Any = None,
     **options: Any,
 ) -> Model:
-    """Row i of `P` is the distribution of the next state for a choice that `states[i]` owns and that pays `rewards[i]`.
+    """Row i of `P` holds the next-state probabilities of a choice of `states[i]` that pays `rewards[i]`.
 
     Rows come in any order. `actions[i]` numbers the choice; by default, by its place among its state's rows.
     `start` is a state or a probability per state, `terminal` and `target` are states or masks, and `final`
@@ -36,16 +37,16 @@ def from_pairs(
     matrix = _matrix(P)
     pairs, count = matrix.shape
     owners = _whole_numbers("states", states, pairs)
-    if pairs and not 0 <= owners.min() <= owners.max() < count:
+    if pairs and owners.view(f"u{owners.itemsize}").max() >= count:  # a negative number is then huge
         hint = f"P has {count:,} columns, so the states are numbered from 0 to {count - 1}."
         raise InputError("states names a state that does not exist", hint=hint)
     action_ids = None if actions is None else _action_ids(actions, owners)
     given = Options(**options)
     declared = Declared(has_target=target is not None, has_final=final is not None)
-    return compile_model(
+    model = compile_model(
         Draft(
             states=NumberedNames(count),
-            actions=NumberedNames(_action_count(owners, action_ids, count)),
+            actions=NumberedNames(MAX_ENTRIES),
             settings=resolve_settings(declared, given),
             options=given,
             owners=owners,
@@ -58,6 +59,7 @@ def from_pairs(
             final=None if final is None else _numbers("final", final, count).copy(),
         )
     )
+    return replace(model, actions=NumberedNames(_action_count(model, owners, action_ids)))
 
 
 def _matrix(P: Any) -> Any:
@@ -110,10 +112,12 @@ def _action_ids(actions: Any, owners: Index) -> Index:
     return action_ids.astype(np.int32)
 
 
-def _action_count(owners: Index, action_ids: Index | None, count: int) -> int:
-    if action_ids is None:
-        return int(np.diff(run_offsets(owners, count)).max(initial=0))
-    return int(action_ids.max(initial=-1)) + 1
+def _action_count(model: Model, owners: Index, action_ids: Index | None) -> int:
+    if action_ids is not None:
+        return int(action_ids.max(initial=-1)) + 1
+    if model.process.choice_count == len(owners) and not model.terminal.any():
+        return int(np.diff(model.process.offsets).max())
+    return int(np.bincount(owners).max(initial=0))
 
 
 def _state_set(name: str, given: Any, count: int) -> Mask:
