@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mdp_cli.engine.factors import SMALL_FACTORS, factors_within
 from mdp_cli.engine.krylov import bicgstab
-from mdp_cli.engine.linear import SMALL_FACTORS, Solver, factors_within
+from mdp_cli.engine.linear import Solver
 from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats

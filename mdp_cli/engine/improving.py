@@ -4,7 +4,8 @@ from itertools import count
 
 import numpy as np
 
-from mdp_cli.engine.linear import SMALL_FACTORS, Solver, factors_within
+from mdp_cli.engine.factors import SMALL_FACTORS, factors_within
+from mdp_cli.engine.linear import Solver
 from mdp_cli.engine.search import FEW, Search, Step, Steps
 from mdp_cli.engine.systems import System
 

@@ -1,46 +1,21 @@
 """Linear solves: by `spsolve` where the factors stay small, else by preconditioned BiCGSTAB."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
+from mdp_cli.engine.factors import capped_factors, factors_within, solve_directly
 from mdp_cli.engine.krylov import Operator, bicgstab
 from mdp_cli.engine.multigrid import Multigrid
 from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats
 
-# Estimated operations of a factorisation.
-SMALL_FACTORS = 3e8
-_TINY_FACTORS = 3e6
-_OPERATIONS_PER_UNKNOWN = 2000  # SuperLU's bookkeeping
-
+_TINY_FACTORS = 3e6  # estimated operations
 _SMOOTHER_STEPS_PER_DIGIT = 8
 _MOST_STEPS = 40
 _MOST_FILL, _THIN_FILL, _MOST_ENTRIES = 60, 10, 2 * 10**8
 _THIN = 2  # entries in a row; a system with fewer is mostly paths, which factorise well and group badly
-
-
-def factors_within(system: System, operations: float) -> bool:
-    """Whether factorising costs no more than this, judged by the envelope after a bandwidth-reducing order."""
-    count = len(system)
-    operations -= _OPERATIONS_PER_UNKNOWN * count
-    if count**3 / 3 <= operations or operations <= system.size:
-        return operations > 0
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-    links = (system.weights + system.weights.T).tocsr()
-    degrees = np.diff(links.indptr)
-    hubs = degrees > max(16, 10 * count**0.5)  # they are eliminated last, and would spoil the order
-    if hubs.any():
-        links = links[~hubs][:, ~hubs]
-    if not links.nnz:
-        return bool(count * float(hubs.sum()) ** 2 <= operations)
-    rank = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True))
-    linked = np.flatnonzero(np.diff(links.indptr))
-    widths = np.maximum(rank[linked] - np.minimum.reduceat(rank[links.indices], links.indptr[linked]), 0)
-    return bool(np.sum((widths + float(hubs.sum())) ** 2) + float(hubs.sum()) ** 3 / 3 <= operations)
 
 
 class Solver:
@@ -86,7 +61,7 @@ class Solver:
                     break
         if not self.direct:
             return x
-        x = self._inverse(b) if self._fill and self._inverse else _solved_afresh(system, b)
+        x = self._inverse(b) if self._fill and self._inverse else solve_directly(system, b)
         return x if np.isfinite(x).all() else np.zeros(len(b))
 
     def _attempts(self, system: System, digits: float) -> Iterator[tuple[Operator, int, float]]:
@@ -107,32 +82,9 @@ class Solver:
 
     def _resorts(self, system: System, fill: int) -> bool:
         """Turns to factors, if they need no more than `fill` times the system's entries."""
-        self._inverse = _capped_factors(system, fill) if fill > self._too_little_fill else None
+        self._inverse = capped_factors(system, fill) if fill > self._too_little_fill else None
         self.direct = self._inverse is not None
         self._fill = fill if self.direct else 0
         if not self.direct:
             self._too_little_fill = max(self._too_little_fill, fill)
         return self.direct
-
-
-def _solved_afresh(system: System, b: Floats) -> Floats:
-    from scipy.sparse.linalg import MatrixRankWarning, spsolve
-
-    with warnings.catch_warnings(action="ignore", category=MatrixRankWarning):
-        return np.atleast_1d(spsolve(system.matrix(), b))
-
-
-def _capped_factors(system: System, fill: int) -> Operator | None:
-    """An incomplete factorisation that drops nothing until it runs out of room, so that it cannot hang."""
-    from scipy.sparse.linalg import spilu
-
-    options = {"Equil": False, "RowPerm": "NOROWPERM"}  # the diagonal dominates, so pivoting only adds fill
-    try:
-        factors = spilu(
-            system.matrix().tocsc(), 0.0, fill, diag_pivot_thresh=0.0, relax=1, panel_size=1, options=options
-        )
-    except RuntimeError:  # singular in double precision, which another policy may not be
-        return np.zeros_like
-    x = factors.solve(np.ones(len(system)))
-    is_complete = not abs(1 - system.times(x)).max() > 1e-13 * abs(x).max()
-    return factors.solve if is_complete else None

@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from mdp_cli.engine.factors import SMALL_FACTORS, factors_within
 from mdp_cli.engine.improving import (
     direct_evaluation,
     improvement,
@@ -12,7 +13,6 @@ from mdp_cli.engine.improving import (
     linear_programming,
     policy_iteration,
 )
-from mdp_cli.engine.linear import SMALL_FACTORS, factors_within
 from mdp_cli.engine.process import Process
 from mdp_cli.engine.search import Search, Steps
 from mdp_cli.engine.sweeping import gauss_seidel, modified_policy_iteration, value_iteration

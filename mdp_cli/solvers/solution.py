@@ -72,6 +72,6 @@ def neatened(solution: Solution, tolerance: float, scale: float, exact: Mask) ->
         power = 10.0 ** np.clip(digits, 0, 22)
         neat = np.rint(values * power) / power
         move = abs(neat - values)
-        moved = (move <= errors) & ~exact
+        moved = (move <= np.minimum(errors, 4e-14 * scale)) & ~exact
     errors = np.where(moved, (errors + move) * (1 + 4 * ROUNDOFF), errors)
     return replace(solution, values=np.where(moved, neat, values), bound=float(errors.max()), errors=errors)

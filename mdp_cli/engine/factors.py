@@ -1,0 +1,74 @@
+"""Direct solves by SuperLU, with the fill estimated or capped first so that they cannot hang."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.engine.krylov import Operator
+from mdp_cli.engine.systems import System
+from mdp_cli.types import Floats, Index, Mask
+
+SMALL_FACTORS = 3e8  # estimated operations
+_OPERATIONS_PER_UNKNOWN = 2000  # SuperLU's bookkeeping
+
+
+def factors_within(system: System, operations: float) -> bool:
+    """Whether factorising costs no more than this, judged by the envelope in a band-reducing order."""
+    count = len(system)
+    operations -= _OPERATIONS_PER_UNKNOWN * count
+    if count**3 / 3 <= operations or operations <= system.size:
+        return operations > 0
+    hubs = _hubs(system)
+    links, order = _banded(system, hubs)
+    rank, linked, extra = np.argsort(order), np.flatnonzero(np.diff(links.indptr)), float(hubs.sum())
+    widths = np.zeros(len(order))
+    if len(linked):
+        widths[linked] = rank[linked] - np.minimum.reduceat(rank[links.indices], links.indptr[linked])
+    return bool(np.sum((np.maximum(widths, 0) + extra) ** 2) + extra**3 / 3 <= operations)
+
+
+def solve_directly(system: System, b: Floats) -> Floats:
+    from scipy.sparse.linalg import MatrixRankWarning, spsolve
+
+    matrix, hubs = system.matrix(), _hubs(system)
+    with warnings.catch_warnings(action="ignore", category=MatrixRankWarning):
+        if not np.any(np.diff(matrix.indptr)[hubs] > 1):
+            return np.atleast_1d(spsolve(matrix, b))
+        # SuperLU's own order may take a hub early, which links everything to everything.
+        order = np.append(np.flatnonzero(~hubs)[_banded(system, hubs)[1]], np.flatnonzero(hubs))
+        x = np.empty(len(b))
+        x[order] = spsolve(matrix[order][:, order], b[order], permc_spec="NATURAL")
+        return x
+
+
+def capped_factors(system: System, fill: int) -> Operator | None:
+    """An incomplete factorisation that drops nothing until it runs out of room, so that it cannot hang."""
+    from scipy.sparse.linalg import spilu
+
+    options = {"Equil": False, "RowPerm": "NOROWPERM"}  # the diagonal dominates, so pivoting only adds fill
+    try:
+        factors = spilu(
+            system.matrix().tocsc(), 0.0, fill, diag_pivot_thresh=0.0, relax=1, panel_size=1, options=options
+        )
+    except RuntimeError:  # singular in double precision, which another policy may not be
+        return np.zeros_like
+    x = factors.solve(np.ones(len(system)))
+    is_complete = not abs(1 - system.times(x)).max() > 1e-13 * abs(x).max()
+    return factors.solve if is_complete else None
+
+
+def _hubs(system: System) -> Mask:
+    indptr, indices, _ = system.entries
+    degrees = np.diff(indptr) + np.bincount(indices, minlength=len(system))
+    return np.asarray(degrees > max(100, 3 * len(system) ** 0.5, 10 * degrees.mean()))
+
+
+def _banded(system: System, hubs: Mask) -> tuple[Any, Index]:
+    """The links between the other unknowns, either way, and an order that keeps them short."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    links = (system.weights + system.weights.T).tocsr()
+    if hubs.any():
+        links = links[~hubs][:, ~hubs]
+    return links, reverse_cuthill_mckee(links, symmetric_mode=True)
