@@ -1,4 +1,4 @@
-"""Direct solves by SuperLU, with the fill estimated or capped first so that they cannot hang."""
+"""Direct solves, with the fill estimated or capped first so that they cannot hang."""
 
 import warnings
 from typing import Any
@@ -26,6 +26,24 @@ def factors_within(system: System, operations: float) -> bool:
     if len(linked):
         widths[linked] = rank[linked] - np.minimum.reduceat(rank[links.indices], links.indptr[linked])
     return bool(np.sum((np.maximum(widths, 0) + extra) ** 2) + extra**3 / 3 <= operations)
+
+
+def is_narrow(system: System) -> bool:
+    """Whether all entries lie so near the diagonal that LAPACK's band solver is the fastest."""
+    below, above = system.reach
+    return len(system) * below * (below + above) <= max(100 * system.size, 5 * 10**6) and above < 500
+
+
+def solve_band(system: System, b: Floats) -> Floats:
+    from scipy.linalg.lapack import dgbsv
+
+    (below, above), (indptr, indices, weights), count = system.reach, system.entries, len(system)
+    height, rows = 2 * below + above + 1, np.repeat(np.arange(count), np.diff(indptr))
+    places = indices.astype(np.int64) * (height - 1) + rows + (below + above)
+    band = np.bincount(places, -weights, count * height).astype(float, copy=False).reshape(count, height)
+    band[:, below + above] = system.leak + np.bincount(rows, weights, count)
+    *_, x, failure = dgbsv(below, above, band.T, b, overwrite_ab=True)
+    return np.full(count, np.nan) if failure else np.asarray(x)
 
 
 def solve_directly(system: System, b: Floats) -> Floats:

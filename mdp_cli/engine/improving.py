@@ -37,8 +37,10 @@ def linear_programming(search: Search) -> Steps:
     yield from improvement(search, exactly=True)
 
 
-def direct_evaluation(search: Search) -> Steps:
-    return _evaluation(search, Solver(direct=True))
+def direct_evaluation(search: Search, may_use_band: bool = False) -> Steps:
+    solver = Solver(direct=True)
+    solver.may_use_band = may_use_band
+    return _evaluation(search, solver)
 
 
 def iterative_evaluation(search: Search) -> Steps:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdp_cli.engine.factors import capped_factors, factors_within, solve_directly
+from mdp_cli.engine.factors import capped_factors, factors_within, is_narrow, solve_band, solve_directly
 from mdp_cli.engine.krylov import Operator, bicgstab
 from mdp_cli.engine.multigrid import Multigrid
 from mdp_cli.engine.smoother import Smoother
@@ -26,6 +26,7 @@ class Solver:
 
     def __init__(self, direct: bool | None = None, never_direct: bool = False, lumping: float = 0.0) -> None:
         self.direct, self._lumping = direct, lumping
+        self.may_use_band = not never_direct  # otherwise a direct solve is always `spsolve`
         self._too_little_fill = np.inf if never_direct else 0  # the most that factors have failed with
         self._fill = 0  # what they are allowed, once they have been resorted to
         self._multigrid: Multigrid | None = None
@@ -61,7 +62,10 @@ class Solver:
                     break
         if not self.direct:
             return x
-        x = self._inverse(b) if self._fill and self._inverse else solve_directly(system, b)
+        if self._fill and self._inverse:
+            x = self._inverse(b)
+        else:
+            x = (solve_band if self.may_use_band and is_narrow(system) else solve_directly)(system, b)
         return x if np.isfinite(x).all() else np.zeros(len(b))
 
     def _attempts(self, system: System, digits: float) -> Iterator[tuple[Operator, int, float]]:
@@ -69,6 +73,9 @@ class Solver:
         if self._multigrid is None:
             self._inverse = self._inverse or Smoother(system, self._lumping)
             yield self._inverse, int(_SMOOTHER_STEPS_PER_DIGIT * digits), 0.92
+            self.direct = self.may_use_band and is_narrow(system)
+            if self.direct:
+                return
             if system.size < (1 + _THIN) * len(system) and self._resorts(system, _THIN_FILL):
                 return
         elif self._inverse is not None:

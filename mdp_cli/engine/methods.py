@@ -13,7 +13,7 @@ from mdp_cli.engine.improving import (
     linear_programming,
     policy_iteration,
 )
-from mdp_cli.engine.process import Process
+from mdp_cli.engine.process import Process, spans
 from mdp_cli.engine.search import Search, Steps
 from mdp_cli.engine.sweeping import gauss_seidel, modified_policy_iteration, value_iteration
 from mdp_cli.engine.systems import System
@@ -31,8 +31,8 @@ def automatic(search: Search) -> Steps:
             yield from islice(value_iteration(search), 2)
         else:
             yield from _opening(search, _SWEEPS_WORTH_WAITING / (6 if is_small else 1))
-    if is_small and (search.wants_digits or not search.is_done):
-        yield from direct_evaluation(search)
+    if is_small and (not search.is_done or (search.wants_digits and search.process.state_count <= 2 * _TINY)):
+        yield from direct_evaluation(search, may_use_band=True)
     else:
         yield from improvement(search, exactly=False)
     if search.discount <= 0.9999 and search.residual > max(search.aim, 1e3 * search.noise):
@@ -40,6 +40,9 @@ def automatic(search: Search) -> Steps:
 
 
 def _opening(search: Search, patience: float) -> Steps:
+    if search.discount < 1 and _flows_one_way(search) and search.is_cheap_to_settle:
+        search.sweep_both_ways()
+        yield search.shown("Gauss-Seidel")
     if search.discount < 1:
         yield from modified_policy_iteration(search, patience)
     if search.is_done or not search.is_cheap_to_settle:
@@ -60,12 +63,22 @@ def _has_far_to_travel(search: Search) -> bool:
     return bool(np.any(changes[quarter:] - changes[:-quarter] <= search.noise))
 
 
+def _flows_one_way(search: Search) -> bool:
+    """Whether every move seems to go up the numbering, or every move down."""
+    process, sample = search.process, search.sample
+    rows = process.rows[np.append(process.offsets[sample], process.offsets[sample + 1] - 1)]
+    entries, offsets = spans(process.indptr, rows)
+    jumps = process.indices[entries] - np.tile(sample, 2).repeat(np.diff(offsets))
+    return bool(np.all(jumps >= 0) or np.all(jumps <= 0))
+
+
 def _is_scattered(search: Search) -> bool:
     """Whether most states have no successor whose number is near their own."""
     process, sample = search.process, search.sample
-    links = process.matrix[process.rows[search.step.choices[sample]]].tocoo()
-    jumps = abs(links.col - sample[links.row])
-    return len(np.unique(links.row[(jumps > 0) & (jumps < process.state_count / 20)])) < len(sample) / 2
+    entries, offsets = spans(process.indptr, process.rows[search.step.choices[sample]])
+    owners = np.repeat(np.arange(len(sample)), np.diff(offsets))
+    jumps = abs(process.indices[entries] - sample[owners])
+    return len(np.unique(owners[(jumps > 0) & (jumps < process.state_count / 20)])) < len(sample) / 2
 
 
 def is_small_enough_to_factorise(process: Process) -> bool:

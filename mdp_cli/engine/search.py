@@ -9,7 +9,7 @@ import numpy as np
 from mdp_cli.engine.bellman import Backup, backup, choice_values
 from mdp_cli.engine.bounds import backup_rounding, row_rounding
 from mdp_cli.engine.chains import ends_in_order
-from mdp_cli.engine.gauss_seidel import settle
+from mdp_cli.engine.gauss_seidel import settle, sweep_both_ways
 from mdp_cli.engine.graph import Graph
 from mdp_cli.engine.linear import Solver
 from mdp_cli.engine.ordering import Renumbering, flow_order, order_by_value
@@ -126,10 +126,15 @@ class Search:
         process = self.process
         return not process.shares_rows or process.transition_count < 4 * process.size
 
-    def toll(self) -> float:
+    def _toll(self) -> float:
         """The change that most states share. A sweep in place would turn this error of level into one of shape."""
         step, sample = self.step, self.sample
         return float(np.median(step.values[sample] - step.before[sample])) if self.has_one_level else 0.0
+
+    def sweep_both_ways(self) -> None:
+        values = self.step.values.copy()
+        sweep_both_ways(self.process, self.discount, values, self._toll())
+        self.advance(values)
 
     def settle(self, afresh: bool = False) -> None:
         values, goal, floor = self.step.values.copy(), 0.1 * self.aim, SMALLEST_RELATIVE
@@ -138,7 +143,7 @@ class Search:
             goal *= (1.0 if self.weights is None else self.weights.min()) / floor
         edges = np.array([0, len(values)]) if self.edges is None else self.edges
         toll, grace = (
-            0.0 if afresh else self.toll(),
+            0.0 if afresh else self._toll(),
             30 if self.edges is not None and not self._is_tangled else 2,
         )
         settle(self.process, self.discount, edges, values, goal, floor, toll, afresh, grace)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdp_cli.engine.bellman import close_choices, has_many_choices
 from mdp_cli.engine.chains import restricted, sub_process, sweep, under_policy
-from mdp_cli.engine.gauss_seidel import sweep_both_ways, textbook_sweep
+from mdp_cli.engine.gauss_seidel import textbook_sweep
 from mdp_cli.engine.process import Process, spans
 from mdp_cli.engine.search import FEW, Search, Step, Steps
 from mdp_cli.types import Floats
@@ -54,9 +54,7 @@ def modified_policy_iteration(search: Search, patience: float = np.inf) -> Steps
             return
         if creeping >= 2 and is_adaptive and search.is_cheap_to_settle:
             # An improvement has been moving one state at a time: carry it as far as it goes.
-            values = search.step.values.copy()
-            sweep_both_ways(process, search.discount, values, search.toll())
-            search.advance(values)
+            search.sweep_both_ways()
             creeping = 0 if search.residual < residuals[-1] / 3 else -2 * len(residuals)
         if switched := np.count_nonzero(policy != search.step.choices):
             policy = search.step.choices

@@ -51,6 +51,13 @@ class System:
         return sparse.csr_array((weights, indices.view(np.int32), indptr.view(np.int32)), (len(self),) * 2)
 
     @cached_property
+    def reach(self) -> tuple[int, int]:
+        """How far entries lie below and above the diagonal."""
+        indptr, indices, _ = self.entries
+        jumps = indices.view(np.int32) - np.repeat(np.arange(len(self), dtype=np.int32), np.diff(indptr))
+        return -int(jumps.min(initial=0)), int(jumps.max(initial=0))
+
+    @cached_property
     def diagonal(self) -> Floats:
         return np.asarray(self.leak + self.weights @ np.ones(len(self)))
 
