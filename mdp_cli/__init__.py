@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from mdp_cli.formats.gym import from_gymnasium as from_gymnasium
     from mdp_cli.formats.loading import load as load
     from mdp_cli.formats.pairs import from_pairs as from_pairs
-    from mdp_cli.formats.policies import load_policy as load_policy
-    from mdp_cli.formats.writing import save as save
+    from mdp_cli.formats.policies.reading import load_policy as load_policy
+    from mdp_cli.formats.writers.saving import save as save
     from mdp_cli.model import Model as Model
     from mdp_cli.policy import Policy as Policy
     from mdp_cli.report.plots import plot as plot
@@ -39,9 +39,9 @@ _HOMES = {
     "from_gymnasium": "formats.gym",
     "from_pairs": "formats.pairs",
     "load": "formats.loading",
-    "load_policy": "formats.policies",
+    "load_policy": "formats.policies.reading",
     "plot": "report.plots",
-    "save": "formats.writing",
+    "save": "formats.writers.saving",
     "simulate": "analysis.simulation",
     "solve": "solvers.api",
     "sweep": "analysis.sweeping",

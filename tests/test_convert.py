@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from mdp_cli import from_pairs, load, save
-from mdp_cli.formats import flat
+from mdp_cli.formats.writers import flat
 from tests.foreign_cases import either_path, members, table, write  # noqa: F401
 from tests.test_drn import POST
 

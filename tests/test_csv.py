@@ -4,8 +4,8 @@ from itertools import product
 import pytest
 
 from mdp_cli import load
-from mdp_cli.formats.guarding import guard, unguard
-from mdp_cli.formats.sheet import MAX_COLUMNS, read_numbers
+from mdp_cli.formats.sheets.guarding import guard, unguard
+from mdp_cli.formats.sheets.sheet import MAX_COLUMNS, read_numbers
 from tests.foreign_cases import either_path, notes, read, refusal, table, write  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("either_path")

@@ -8,8 +8,9 @@ import pytest
 import yaml
 
 from mdp_cli import load_policy
-from mdp_cli.formats import grid_map, table_rates
-from mdp_cli.formats.document import MAX_DEPTH, parse_document
+from mdp_cli.formats.documents.document import MAX_DEPTH, parse_document
+from mdp_cli.formats.grids import maps
+from mdp_cli.formats.tables import rates
 from mdp_cli.progress import listening
 from tests.document_fuzz import is_accepted
 from tests.document_helpers import assert_refused, assert_says, in_a_folder, listing, problems_of, read, saved
@@ -231,7 +232,7 @@ def test_parameters_that_multiply_are_limited():
 
 
 def test_the_size_of_a_map_is_limited(monkeypatch):
-    monkeypatch.setattr(grid_map, "MAX_CELLS", 5)
+    monkeypatch.setattr(maps, "MAX_CELLS", 5)
     assert_refused(GRID, 3, "more than 5", "limit")
 
 
@@ -241,7 +242,7 @@ def test_an_alias_cannot_multiply_a_map_past_the_limit():
 
 
 def test_events_are_limited(monkeypatch):
-    monkeypatch.setattr(table_rates, "MAX_EVENT_TRANSITIONS", 3)
+    monkeypatch.setattr(rates, "MAX_EVENT_TRANSITIONS", 3)
     text = "time: continuous\ndiscount_rate: 1\ntransitions: {a: {x: , y: }}\n"
     assert_refused(text + "events: [{to: a, rate: 1}, {to: a, rate: 2}]", 4, "limit")
 

@@ -14,7 +14,7 @@ import pytest
 
 from mdp_cli import InputError, files, load, save
 from mdp_cli.files import atomic_write, read_bytes, read_text
-from mdp_cli.formats import writing
+from mdp_cli.formats.writers import saving
 from tests.foreign_cases import within_memory, write
 
 pytestmark = pytest.mark.usefixtures("mdp")
@@ -93,7 +93,7 @@ def test_a_killed_write_leaves_the_old_file():
 
 
 def test_a_file_too_large_to_read_again_is_not_written(monkeypatch):
-    monkeypatch.setattr(writing, "MAX_BYTES", 100)
+    monkeypatch.setattr(saving, "MAX_BYTES", 100)
     with pytest.raises(InputError, match="could not be read again"):
         save(load("gridworld.yaml"), write("old.csv", "old"))
     assert Path("old.csv").read_text() == "old"

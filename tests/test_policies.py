@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from mdp_cli import load, load_policy
-from mdp_cli.formats import policies_results
-from mdp_cli.formats.policies import load_initial
+from mdp_cli.formats.policies import results
+from mdp_cli.formats.policies.reading import load_initial
 from tests.document_helpers import assert_says, in_a_folder, problems_of, read, saved
 
 pytestmark = in_a_folder
@@ -260,7 +260,7 @@ def test_awkward_names_survive_from_solve_to_evaluate(mdp, extension, is_piped):
     "sample", ["house_sale", "maintenance", "russell_norvig", "frozen_lake", "queue", "inventory"]
 )
 def test_a_result_earns_its_values(mdp, monkeypatch, sample, extras, extension):
-    monkeypatch.setattr(policies_results, "_TRIMMED_FROM", 0)
+    monkeypatch.setattr(results, "_TRIMMED_FROM", 0)
     mdp("solve", f"{sample}.yaml", *extras, "-o", f"r.{extension}")
     best = mdp.json("solve", f"{sample}.yaml")["values"]
     earned = mdp.json("evaluate", f"{sample}.yaml", "--policy", f"r.{extension}")["values"]
@@ -269,9 +269,9 @@ def test_a_result_earns_its_values(mdp, monkeypatch, sample, extras, extension):
 
 @pytest.mark.parametrize("extension", ["json", "yaml"])
 def test_a_large_result_keeps_its_lines_when_its_values_are_skipped(mdp, monkeypatch, extension):
-    monkeypatch.setattr(policies_results, "_TRIMMED_FROM", 0)
+    monkeypatch.setattr(results, "_TRIMMED_FROM", 0)
     text = mdp("solve", "recycling_robot.yaml", "--format", extension).stdout
-    assert text.count('"low"') - policies_results.emptied(text, ["values"]).count('"low"') == 1
+    assert text.count('"low"') - results.emptied(text, ["values"]).count('"low"') == 1
     line = text[: text.index('"recharge"')].count("\n") + 1
     (problem,) = problems_of(policy_for, "recycling_robot", text.replace("recharge", "fly"), extension)
     assert_says(problem, f"p.{extension}:{line}", "'fly'")
@@ -279,7 +279,7 @@ def test_a_large_result_keeps_its_lines_when_its_values_are_skipped(mdp, monkeyp
 
 @pytest.mark.parametrize("extension", FORMATS)
 def test_starting_values_from_a_result(mdp, monkeypatch, extension):
-    monkeypatch.setattr(policies_results, "_TRIMMED_FROM", 0)
+    monkeypatch.setattr(results, "_TRIMMED_FROM", 0)
     mdp("solve", "gridworld.yaml", "-o", f"r.{extension}")
     values = load_initial(f"r.{extension}", load("gridworld.yaml"))
     np.testing.assert_allclose(values, [0.81, 0.9, 1, 0.729, 0.81, 0.9])

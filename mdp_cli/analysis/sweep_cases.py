@@ -11,7 +11,7 @@ from mdp_cli.model import Model
 from mdp_cli.settings import Options
 
 if TYPE_CHECKING:
-    from mdp_cli.formats.policies import PolicyFile
+    from mdp_cli.formats.policies.reading import PolicyFile
 
 SETTINGS = ("discount", "discount_rate", "horizon")
 

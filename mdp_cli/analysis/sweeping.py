@@ -37,7 +37,7 @@ def sweep(
     (a file, or anything that `evaluate` takes) it is evaluated instead. Other keywords go to the solver.
     """
     if isinstance(policy, str | Path):
-        from mdp_cli.formats.policies import read_policy_file
+        from mdp_cli.formats.policies.reading import read_policy_file
 
         cases = Cases(model, policy_file=read_policy_file(policy))
     else:

@@ -49,7 +49,7 @@ def command(source: str, output: str, format_name: str | None, options: Options)
     The extension of OUT picks the format, and a further .gz, .xz or .bz2 compresses it.
     OUT may be - for standard output, which gets YAML by default.
     """
-    from mdp_cli.formats.writing import store, writer_for
+    from mdp_cli.formats.writers.saving import store, writer_for
 
     write = writer_for(output, format_name or ("yaml" if output == "-" else None))
     if output == "-" and format_name == "npz" and sys.stdout.isatty():
@@ -83,7 +83,7 @@ def _read(source: str, options: Options) -> tuple["Model", frozenset[str]]:
 
 
 def _lacking(error: InputError) -> str | None:
-    from mdp_cli.formats.checkers import NO_CRITERION, NO_OBJECTIVE
+    from mdp_cli.formats.checkers.shared import NO_CRITERION, NO_OBJECTIVE
 
     message = error.problems[0].message
     if message.startswith((NO_CRITERION, "the discounted criterion needs")):

@@ -12,7 +12,7 @@ from mdp_cli.errors import InputError
 from mdp_cli.settings import Options, applies
 
 if TYPE_CHECKING:
-    from mdp_cli.formats.policies import PolicyFile
+    from mdp_cli.formats.policies.reading import PolicyFile
     from mdp_cli.model import Model
     from mdp_cli.policy import AnyPolicy
     from mdp_cli.types import Index
@@ -38,7 +38,7 @@ def resolve(source: str | None, policy_source: str | None, options: Options) -> 
             raise click.UsageError("Missing argument 'MODEL'.")
         return Inputs(source, options, None, {})
 
-    from mdp_cli.formats.policies import read_policy_file
+    from mdp_cli.formats.policies.reading import read_policy_file
 
     file = read_policy_file(policy_source)
     own = {name: value for name, value in options.parameters.items() if name in file.parameter_names}

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mdp_cli.cli.output import FORMATS, Output
-from mdp_cli.formats.text import plain_number
+from mdp_cli.formats.documents.numbers import plain_number
 from mdp_cli.settings import CRITERIA, Options
 
 Command = Callable[..., Any]

@@ -12,6 +12,6 @@ from mdp_cli.cli.output import print_data
 @click.argument("kind", type=click.Choice(["model", "policy"]), default="model")
 def command(kind: str) -> None:
     """Print the JSON Schema of models or policies, for an editor."""
-    from mdp_cli.formats.schema import schema
+    from mdp_cli.formats.schemas.models import schema
 
     print_data([json.dumps(schema(kind), indent=2), "\n"])

@@ -22,7 +22,7 @@ def run_and_report(
     states = select_states(model, output.states)
     start = None
     if initial is not None:
-        from mdp_cli.formats.policies import load_initial
+        from mdp_cli.formats.policies.reading import load_initial
 
         start = load_initial(initial, model)
     output.check()

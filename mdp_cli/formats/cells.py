@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from mdp_cli.errors import InputError, Location, Problems
-from mdp_cli.formats.guarding import unguard
 from mdp_cli.formats.numerals import Ambiguous, Notation
+from mdp_cli.formats.sheets.guarding import unguard
 from mdp_cli.types import Floats, Index, Mask
 
 ARROW_FROM = 60_000  # cells

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName, display_name, extension
-from mdp_cli.formats.document import collection_paused
+from mdp_cli.formats.documents.document import collection_paused
 from mdp_cli.settings import Options
 
 if TYPE_CHECKING:
@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 
 # Each format's module, imported on first use, and its extensions.
 _FORMATS = {
-    "csv": ("csv_model", (".csv",)),
-    "tsv": ("csv_model", (".tsv", ".tab")),
-    "drn": ("drn", (".drn",)),
-    "prism": ("prism", (".tra", ".pexp", ".lab", ".sta", ".srew", ".trew", ".rew")),
-    "cassandra": ("cassandra", (".mdp", ".pomdp")),
+    "csv": ("sheets.reading", (".csv",)),
+    "tsv": ("sheets.reading", (".tsv", ".tab")),
+    "drn": ("checkers.drn", (".drn",)),
+    "prism": ("checkers.prism", (".tra", ".pexp", ".lab", ".sta", ".srew", ".trew", ".rew")),
+    "cassandra": ("cassandra.reading", (".mdp", ".pomdp")),
     "npz": ("npz", (".npz",)),
     "gym": ("gym", ()),
 }

@@ -53,7 +53,9 @@ def group_outcomes(
         base = np.nan_to_num(np.append(amount, 0)[offsets[:-1]], nan=0, posinf=0, neginf=0)
         shares = np.where(np.isfinite(weight), weight * (amount - base[choice]), 0)
         amounts = base + np.bincount(choice, shares, len(owners))
-        amounts = without_residue(amounts, np.bincount(choice, abs(weight * amount), len(owners)))
+        amounts = without_residue(
+            amounts, np.bincount(choice, abs(weight * amount), len(owners)).astype(float)
+        )
     return ListedChoices(
         owners=owners,
         action_ids=action_ids,

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from mdp_cli.errors import InputError, Location, did_you_mean
 from mdp_cli.files import FileName, display_name, extension, read_bytes, read_text
 from mdp_cli.formats import foreign
-from mdp_cli.formats.document import Keys, Node, close_match, collection_paused, parse_document
-from mdp_cli.formats.header import MODEL_KEYS, Header
+from mdp_cli.formats.documents.document import Keys, Node, close_match, collection_paused, parse_document
+from mdp_cli.formats.documents.header import MODEL_KEYS, Header
 from mdp_cli.settings import Options
 
 if TYPE_CHECKING:
@@ -104,11 +104,11 @@ def _read(root: Node, options: Options, source: FileName) -> "Draft":
     if "transitions" in kinds and "grid" in kinds:
         raise kinds["grid"].error("a model has either 'transitions' or a 'grid'", "Keep one of them.")
     if "transitions" in kinds:
-        from mdp_cli.formats.table import read_table
+        from mdp_cli.formats.tables.reading import read_table
 
         return read_table(root, Header(root, options, source))
     if "grid" in kinds:
-        from mdp_cli.formats.grid import read_grid
+        from mdp_cli.formats.grids.reading import read_grid
 
         return read_grid(root, Header(root, options, source))
     if "state" in kinds:

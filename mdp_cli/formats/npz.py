@@ -15,7 +15,7 @@ from scipy import sparse
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName, display_name, origin_of, read_bytes, unpacked_limit, unpacks_too_far
 from mdp_cli.formats.draft import Draft
-from mdp_cli.formats.grid_map import CellNames
+from mdp_cli.formats.grids.maps import CellNames
 from mdp_cli.model import GridLayout
 from mdp_cli.names import Columns, ListedNames, Names, NumberedNames
 from mdp_cli.outcomes import ListedSource, Outcomes, pair_keys

@@ -9,9 +9,9 @@ from mdp_cli.errors import InputError, Location
 from mdp_cli.expressions.arithmetic import Value
 from mdp_cli.expressions.frames import Frame, RowError
 from mdp_cli.expressions.scope import nowhere
-from mdp_cli.formats.document import Node
+from mdp_cli.formats.documents.document import Node
+from mdp_cli.formats.documents.header import Header
 from mdp_cli.formats.draft import Draft
-from mdp_cli.formats.header import Header
 from mdp_cli.model import NO_ACTION
 from mdp_cli.rules.building import Builder, follow_start
 from mdp_cli.rules.conditions import ConditionReader

@@ -12,10 +12,10 @@ from mdp_cli.errors import InputError, Problems, did_you_mean
 from mdp_cli.expressions.arithmetic import numeric
 from mdp_cli.expressions.frames import Frame, Term
 from mdp_cli.expressions.scope import Scope
-from mdp_cli.formats.document import Node
-from mdp_cli.formats.document_states import rescaled
-from mdp_cli.formats.header_parameters import Constants
-from mdp_cli.formats.policies_binding import completed
+from mdp_cli.formats.documents.document import Node
+from mdp_cli.formats.documents.parameters import Constants
+from mdp_cli.formats.documents.states import rescaled
+from mdp_cli.formats.policies.binding import completed
 from mdp_cli.model import Model
 from mdp_cli.policy import Policy
 from mdp_cli.progress import Notice, tell

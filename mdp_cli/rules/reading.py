@@ -10,8 +10,8 @@ from mdp_cli.expressions.checking import declare_words
 from mdp_cli.expressions.frames import Term
 from mdp_cli.expressions.scope import LABEL, Scope
 from mdp_cli.expressions.syntax import Locate, is_name, parse
-from mdp_cli.formats.document import Keys, Node
-from mdp_cli.formats.header import MODEL_KEYS, Header
+from mdp_cli.formats.documents.document import Keys, Node
+from mdp_cli.formats.documents.header import MODEL_KEYS, Header
 from mdp_cli.rules import program as ops
 from mdp_cli.rules.conditions import ConditionReader
 from mdp_cli.rules.program import Action, Condition, Program, Step, Variable

@@ -9,7 +9,7 @@ from mdp_cli.errors import Problems, did_you_mean
 from mdp_cli.expressions.checking import declare_words, kind_of
 from mdp_cli.expressions.frames import Term
 from mdp_cli.expressions.scope import Scope, constant, variable
-from mdp_cli.formats.document import Keys, Node
+from mdp_cli.formats.documents.document import Keys, Node
 from mdp_cli.rules import program as ops
 from mdp_cli.rules.program import Action, Operation, Step
 from mdp_cli.rules.reading_terms import (

@@ -11,8 +11,8 @@ from mdp_cli.expressions.frames import Frame, Term
 from mdp_cli.expressions.lists import MOST_ITEMS
 from mdp_cli.expressions.scope import Scope, variable
 from mdp_cli.expressions.syntax import Locate, is_name, parse
-from mdp_cli.formats.document import Node, Places, Route, close_match
-from mdp_cli.formats.text import plain_number
+from mdp_cli.formats.documents.document import Node, Places, Route, close_match
+from mdp_cli.formats.documents.numbers import plain_number
 from mdp_cli.rules import program as ops
 from mdp_cli.rules.domains import TRUTHS, Domain, Points, Range, as_named
 from mdp_cli.rules.draws import ARGUMENTS

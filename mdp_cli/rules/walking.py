@@ -10,7 +10,7 @@ from mdp_cli.expressions.frames import Frame, RowError, Term
 from mdp_cli.expressions.lists import take
 from mdp_cli.expressions.syntax import Locate, quoted
 from mdp_cli.formats.distributions import printed_rounding
-from mdp_cli.formats.text import as_printed
+from mdp_cli.formats.documents.numbers import as_printed
 from mdp_cli.outcomes import TooManyOutcomes
 from mdp_cli.rules import program as ops
 from mdp_cli.rules.domains import number_text

@@ -1,0 +1,1 @@
+"""Cassandra's .mdp and .pomdp files."""

@@ -1,0 +1,142 @@
+"""The keys that every model has, be it a table, a grid or rules."""
+
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mdp_cli.errors import InputError, Location, did_you_mean
+from mdp_cli.files import FileName, origin_of
+from mdp_cli.formats.documents.document import Keys, Node
+from mdp_cli.formats.documents.parameters import SETTINGS, Constants
+from mdp_cli.settings import Declared, Options, Settings, resolve_settings
+
+MODEL_KEYS = Keys(
+    "name title",
+    "description",
+    "discount gamma discount_factor",
+    "discount_rate",
+    "criterion",
+    "time",
+    "horizon",
+    "objective",
+    "parameters params",
+    "start initial_state initial start_state",
+    "terminal terminals terminal_states",
+    "labels",
+    "target targets",
+    "final",
+)
+# An amount is written as a reward, as a cost, or plainly: then it is in the units of the objective.
+REWARD, COST, PLAIN = "reward", "cost", "amount"
+TIMES = ("discrete", "continuous")
+_UNDISCOUNTED = ("total", "average", "reach")
+
+
+class Header:
+    def __init__(self, root: Node, options: Options, source: FileName = "-") -> None:
+        self.options, self.folder = options, Path(source).parent
+        self._root, self._source = root, source
+        self._fields = root.known_fields(MODEL_KEYS)
+        for key in (*SETTINGS, "criterion", "objective", "time", "name", "description", "final"):
+            if key in self._fields and self._fields[key].is_null:
+                del self._fields[key]
+        time = (self._word("time") or "discrete").lower()
+        if time not in TIMES:
+            raise self._fields["time"].error(f"unknown kind of time '{time}'", did_you_mean(time, TIMES))
+        self.continuous = time == "continuous"
+
+        self.constants = Constants(self.folder)
+        names = self.constants.define_parameters(self._fields.get("parameters"), options.parameters)
+        for key in SETTINGS:
+            self._define_setting(key, names)
+        self.parameters = self.constants.values_of(names)
+        self.number = self.constants.number
+
+    def without_nulls(self, fields: dict[str, Node], kept: Collection[str] = ()) -> dict[str, Node]:
+        """A key that is set to null counts as left out, unless it is among those `kept`."""
+        for key in [key for key, node in fields.items() if node.is_null and key not in kept]:
+            del fields[key]
+            self._fields.pop(key, None)
+        return fields
+
+    def values(self) -> dict[str, Any]:
+        """Every constant. Whoever uses some of them adds their names to `constants.used`."""
+        return self.constants.values_of(list(self.constants))
+
+    def settings(self, has_rewards: bool, has_costs: bool) -> Settings:
+        declared = Declared(
+            discount=self._stated("discount"),
+            discount_rate=self._stated("discount_rate"),
+            horizon=self._stated("horizon"),
+            criterion=self._word("criterion"),
+            objective=self._word("objective"),
+            continuous=self.continuous,
+            has_target="target" in self._fields,
+            has_final="final" in self._fields,
+            has_rewards=has_rewards,
+            has_costs=has_costs,
+            locate=self._locate,
+        )
+        return resolve_settings(declared, self.options)
+
+    def settings_for(self, kinds: Collection[str], plain: str) -> tuple[Settings, dict[str, int]]:
+        """Also the sign that turns each kind of amount into reported units. `plain` names the plain ones."""
+        settings = self.settings(REWARD in kinds or PLAIN in kinds, COST in kinds)
+        is_stated = self.options.objective or "objective" in self._fields
+        if PLAIN in kinds and COST in kinds and not is_stated and settings.criterion != "reach":
+            hint = "Add 'objective: minimize' if they are costs, or 'objective: maximize' if rewards."
+            raise self._root.error(f"this model has costs, so it is unclear what {plain} are", hint)
+        return settings, {REWARD: settings.reward_sign, COST: settings.cost_sign, PLAIN: 1}
+
+    def context(self, settings: Settings) -> dict[str, Any]:
+        """Fields of a Draft. Call it last, once every number has been read."""
+        return {
+            "settings": settings,
+            "options": self.options,
+            "name": self._word("name"),
+            "description": self._word("description"),
+            "origin": origin_of(self._source),
+            "parameters": self.parameters,
+            "reads_discount": "discount" in self.constants.used,
+        }
+
+    def _define_setting(self, key: str, parameters: list[str]) -> None:
+        """Lets expressions use a setting. Where the file says `discount: beta`, --discount sets beta."""
+        definitions, given = self.constants.definitions, getattr(self.options, key)
+        alias = self._word(key) if key in self._fields and self._fields[key].is_scalar else None
+        if alias in parameters:
+            self.constants.used.add(key)
+            if given is not None and alias in self.options.parameters:
+                option = key.replace("_", "-")
+                raise InputError(
+                    f"--{option} and --set {alias} set the same number", hint="Give one of them."
+                )
+            if given is not None:
+                definitions[alias] = lambda: given
+        if key in parameters:
+            if alias != key:
+                hint = f"Rename it, or write '{key}: {key}' at the top level if it is the model's {key}."
+                raise self._fields["parameters"].child(key).error(f"the name '{key}' is taken", hint)
+        elif key == "discount" and not self.continuous:
+            definitions[key] = self._discount
+        elif given is not None or key in self._fields:
+            definitions[key] = partial(self._stated, key)
+
+    def _discount(self) -> float:
+        is_dropped = (self.options.criterion or "").lower() in _UNDISCOUNTED
+        stated = self._stated("discount")
+        return 1.0 if stated is None or is_dropped else stated
+
+    def _stated(self, key: str) -> float | None:
+        given: float | None = getattr(self.options, key)
+        if given is not None or key not in self._fields:
+            return given
+        value = self.constants.number(self._fields[key])
+        return int(value) if key == "horizon" and value.is_integer() else value
+
+    def _word(self, key: str) -> str | None:
+        return self._fields[key].text().strip() if key in self._fields else None
+
+    def _locate(self, key: str) -> Location:
+        return self._fields.get(key, self._root).location

@@ -1,0 +1,1 @@
+"""Policy files, and earlier results read as policies or starting values."""

@@ -1,0 +1,237 @@
+"""Policy files, and the results of earlier runs."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.files import FileName, display_name, extension, read_text
+from mdp_cli.formats.documents.document import Keys, Node, close_match, collection_paused, parse_document
+from mdp_cli.formats.documents.numbers import plain_number
+from mdp_cli.formats.documents.parameters import Constants
+from mdp_cli.formats.loading import require_file
+from mdp_cli.formats.policies.arrows import read_arrows
+from mdp_cli.formats.policies.binding import Decisions, bind
+from mdp_cli.formats.policies.results import emptied, starting_values, stored_options
+from mdp_cli.formats.policies.rows import ROW_KEYS, Rows, listed_rows, read_csv, read_json_lines
+from mdp_cli.model import Model
+from mdp_cli.policy import AnyPolicy, Policy
+from mdp_cli.settings import Options
+from mdp_cli.types import Floats
+
+UNIFORM = "uniform"
+POLICY_KEYS = Keys(
+    "name", "description", "model", "policy", "default", "parameters", "stages", "options", "values"
+)
+_SETTING_KEYS = Keys("discount gamma", "horizon", "criterion", "time")
+_RESULT_KEYS = {"criterion", "values"}
+_JSON_LINES = re.compile(r'\s*\{"(state|stage|iteration)":.*"action":.*\}\s*(\n|$)')
+_CSV_HEADER = re.compile(r'(?im)^(?!\s*[{#-])([^:\n]*[,;\t])?[" ]*state[" ]*[,;\t][^:\n]*\b(action|value)\b')
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyFile:
+    """A policy as read, before it meets a model. `body` is None where there is only a default."""
+
+    body: Node | Rows | None
+    whole: Node
+    fields: dict[str, Node] = field(default_factory=dict)
+    folder: Path = Path()
+
+    @property
+    def model(self) -> str | Path | None:
+        if "model" not in self.fields or self.fields["model"].is_null:
+            return None
+        if (name := self.fields["model"].text()).startswith("gym:"):
+            return name
+        try:
+            require_file(path := self.folder / name)
+        except InputError as error:
+            hint = (
+                error.problems[0].hint
+                or "The name is relative to this file. Or name the model in the command."
+            )
+            raise self.fields["model"].error(f"there is no model file '{path}'", hint) from None
+        return path
+
+    @property
+    def options(self) -> Options:
+        return stored_options(self.fields["options"], self.folder) if "options" in self.fields else Options()
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        return tuple(dict(self.fields["parameters"].items())) if "parameters" in self.fields else ()
+
+    def bind(self, model: Model, parameters: Mapping[str, Any] | None = None) -> AnyPolicy:
+        """The policy, or one for each stage. `parameters` override the file's own."""
+        if self.fields and _is_only_decisions(self.whole, model):
+            return PolicyFile(self.whole, self.whole).bind(model)
+        with collection_paused():
+            rules = [self._rule(stage, model, parameters or {}) for stage in self._stages(model)]
+        horizon = model.settings.horizon
+        if len(rules) > 1 and len(rules) != horizon:
+            has = "no horizon" if horizon is None else f"the horizon {horizon}"
+            message = f"the policy has {len(rules)} stages, but the model has {has}"
+            raise self.whole.error(message, f"Add --horizon {len(rules)}.")
+        return rules if len(rules) > 1 else rules[0]
+
+    def initial(self, model: Model) -> Floats | Policy:
+        values = self._values(model)
+        # Gains say little about where to start, so the average criterion takes the policy if there is one.
+        if values is None or (model.settings.criterion == "average" and "policy" in self.fields):
+            return self._rule(self._stages(model)[0], model, {})
+        return starting_values(values, model)
+
+    def _stages(self, model: Model) -> list[Node | Decisions | None]:
+        if isinstance(self.body, Rows):
+            if (stages := self.body.stages("action", model.actions)) is None:
+                raise self.whole.error("no column is headed 'action'")
+            return list(stages)
+        if "stages" in self.fields and (listed := self.fields["stages"].elements()):
+            return [_policy_of(stage) for stage in listed]
+        return [self.body]
+
+    def _rule(self, body: Node | Decisions | None, model: Model, overrides: Mapping[str, Any]) -> Policy:
+        constants = Constants(self.folder)
+        constants.definitions |= {name: partial(model.parameters.get, name) for name in model.parameters}
+        own = constants.values_of(constants.define_parameters(self.fields.get("parameters"), overrides))
+        default = self.fields.get("default")
+        if default is not None and default.is_null and model.actions.find(default.text()) is None:
+            default = None
+        if not isinstance(body, Node):
+            return bind(body or _keyed(self.whole.holding({})), default, model, constants)
+        if body.is_mapping:
+            decisions, inner_default = _without_other_keys(body, model)
+            return bind(decisions, default or inner_default, model, constants)
+        if body.is_scalar and body.text().strip().lower() == UNIFORM:
+            return Policy.uniform(model)
+        if body.is_scalar and model.actions.find(body.text()) is not None:
+            return bind(_keyed(body.holding({})), body, model, constants)
+        if model.grid is not None:
+            return bind(read_arrows(body, model.grid, model), default, model, constants)
+        return _from_rules(body, model, own, default)
+
+    def _values(self, model: Model) -> Decisions | None:
+        if isinstance(self.body, Rows):
+            stages = self.body.stages("value", model.actions)
+            return stages[0] if stages else None
+        if "values" in self.fields:
+            return _keyed(self.fields["values"])
+        if self.body is self.whole and self.whole.is_mapping:
+            entries = list(self.whole.value.values())
+            are_numbers = all(isinstance(text, str) and plain_number(text) is not None for text in entries)
+            if are_numbers and (model.actions.find_all(entries) < 0).any():
+                return _keyed(self.whole)
+        return None
+
+
+def load_policy(source: FileName, model: Model) -> AnyPolicy:
+    """Reads a policy or an earlier result. A policy by stage is a list."""
+    return read_policy_file(source).bind(model)
+
+
+def load_initial(source: FileName, model: Model) -> Floats | Policy:
+    """Where a solver is to start: the file's values if it has any, or else its policy."""
+    with collection_paused():
+        return read_policy_file(source, with_values=True).initial(model)
+
+
+def read_policy_file(source: FileName, with_values: bool = False) -> PolicyFile:
+    if str(source) == UNIFORM:
+        uniform = Node.at(UNIFORM, Location("--policy"))
+        return PolicyFile(uniform, uniform)
+    require_file(source)
+    kind, name = extension(source), display_name(source)
+    text = "" if kind in (".csv", ".tsv") else read_text(source)
+    is_unnamed = kind not in (".yaml", ".yml", ".json")
+    with collection_paused():
+        if kind in (".jsonl", ".ndjson") or (is_unnamed and _JSON_LINES.match(text[:65536])):
+            rows = read_json_lines(text, name)
+        elif kind in (".csv", ".tsv") or (is_unnamed and _CSV_HEADER.search(text[:1024])):
+            rows = read_csv(source)
+        else:
+            text = emptied(text, ["q", "bias", "loss"] + ([] if with_values else ["values"]))
+            return _from_document(parse_document(text, name, kind == ".json"), Path(source).parent)
+    return PolicyFile(rows, rows.whole)
+
+
+def _from_document(root: Node, folder: Path) -> PolicyFile:
+    if not root.value:
+        raise root.error("it is empty", "A policy is 'state: action' lines.")
+    if not root.is_mapping:
+        return PolicyFile(_body(root), root)
+    if root.value.keys() >= _RESULT_KEYS and not root.child("values").is_scalar:
+        # A result. Its parameters are the model's, and a later version may have added keys.
+        fields = {key: node for key, node in root.known_fields(POLICY_KEYS).items() if key != "parameters"}
+    elif _has_policy_keys(root):
+        fields = root.fields(POLICY_KEYS)
+    else:
+        return PolicyFile(root, root)
+    return PolicyFile(_body(fields["policy"]) if "policy" in fields else None, root, fields, folder)
+
+
+def _has_policy_keys(root: Node) -> bool:
+    """False for a file that is only the mapping, in which a state may be called policy or model."""
+    if len(root.value) > 100:
+        return False
+    fields = root.known_fields(POLICY_KEYS)
+    if "stages" in fields and fields["stages"].is_list:
+        return True
+    if "policy" in fields and ("model" in fields or not re.fullmatch(r"\w+", str(fields["policy"].value))):
+        return True
+    if root.known_fields(Keys("transitions", "grid", "state")) and root.known_fields(_SETTING_KEYS):
+        raise root.error("this is a model, not a policy", "A policy is 'state: action' lines.")
+    return len(fields) == len(root.value) and bool(fields.keys() & {"policy", "default", "values"})
+
+
+def _is_only_decisions(root: Node, model: Model) -> bool:
+    """Whether keys such as `name` and `default` turn out to be this model's states."""
+    actions = list(root.value.values())
+    if not all(isinstance(action, str) for action in actions):
+        return False
+    return bool(min(*model.states.find_all(list(root.value)), *model.actions.find_all(actions)) >= 0)
+
+
+def _without_other_keys(mapping: Node, model: Model) -> tuple[Decisions, Node | None]:
+    """The decisions, and the default if it stands among them."""
+    others = [
+        key for key in ("default", "$schema") if key in mapping.value and model.states.find(key) is None
+    ]
+    if not others:
+        return _keyed(mapping), None
+    states = {key: value for key, value in mapping.value.items() if key not in others}
+    return _keyed(mapping.holding(states)), mapping.child("default") if "default" in others else None
+
+
+def _from_rules(body: Node, model: Model, parameters: dict[str, Any], default: Node | None) -> Policy:
+    if body.is_list and model.condition is not None:
+        from mdp_cli.rules.policy import has_rules, read_rule_policy
+
+        if has_rules(model):
+            return read_rule_policy(body, model, parameters, default)
+    hint = "A map of arrows needs a grid, and a list of rules a model written as rules."
+    if body.is_scalar and re.search(r":\S", body.text()):
+        hint = "Put a space after each colon."
+    elif body.is_scalar:
+        hint = close_match(body.text(), chain([UNIFORM], model.actions)) or hint
+    raise body.expected("'state: action' pairs, an action or 'uniform'", hint)
+
+
+def _body(node: Node) -> Node | Rows:
+    first = node.value[0] if node.is_list and node.value else None
+    return listed_rows(node) if isinstance(first, dict) and "state" in map(ROW_KEYS.find, first) else node
+
+
+def _policy_of(stage: Node) -> Node:
+    return stage.child("policy") if stage.is_mapping and stage.value.get("policy") else stage
+
+
+def _keyed(node: Node) -> Decisions:
+    if not node.is_mapping:
+        raise node.expected("a mapping by state")
+    states = list(node.value)
+    return Decisions(states, list(node.value.values()), lambda at: node.child(states[at]), node)

@@ -1,0 +1,59 @@
+"""The pieces that the JSON Schemas are made of."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mdp_cli.formats.documents.document import FLAGS, UNREAD_KEY, Keys
+from mdp_cli.formats.documents.parameters import FILE_KEYS
+
+Schema = dict[str, Any]
+
+ANY: Schema = {}
+TEXT: Schema = {"type": "string"}
+# An editor reads names such as 007, on and null as other types. Null also stands for a key left out.
+NAME: Schema = {"type": ["string", "number", "boolean", "null"]}
+NUMBER: Schema = {"type": ["number", "string", "null"]}  # text is an expression
+FLAG: Schema = {"enum": [True, False, *FLAGS, 1, 0, None]}
+
+
+def told(description: str, schema: Schema, **limits: Any) -> Schema:
+    return {"description": description, **schema, **limits}
+
+
+def either(*options: Schema) -> Schema:
+    return {"anyOf": list(options)}
+
+
+def list_of(item: Schema, **limits: Any) -> Schema:
+    return {"type": ["array", "null"], "items": item, **limits}
+
+
+def mapping_of(value: Schema) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": value}
+
+
+def reference(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def record(
+    keys: Keys, schemas: Mapping[str, Schema], required: Sequence[str] = (), is_root: bool = False
+) -> Schema:
+    """A mapping with just these keys and their synonyms. `schemas` must describe each."""
+    return {
+        "type": ["object", "null"],
+        "properties": {spelling: schemas[name] for spelling, name in keys.spellings.items()},
+        "additionalProperties": False,
+        **({"required": list(required)} if required else {}),
+        **({"patternProperties": {UNREAD_KEY.pattern: ANY}} if is_root else {}),
+    }
+
+
+DECISION = either(NAME, mapping_of(NUMBER))
+_FILE = record(FILE_KEYS, {"file": told("A CSV file with a list or a matrix.", TEXT)}, required=["file"])
+DEFINITIONS = {"parameter": either(NAME, list_of(reference("parameter")), _FILE)}
+PARAMETERS = told("Named numbers and lists, which --set overrides.", mapping_of(reference("parameter")))
+AMOUNTS = {
+    "reward": told("An amount that is earned.", NUMBER),
+    "cost": told("An amount that is paid.", NUMBER),
+}

@@ -1,0 +1,228 @@
+"""What the rows of a CSV file of transitions say, and those of one of rewards."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.files import FileName
+from mdp_cli.formats.cells import Cells, excerpt, first_seen
+from mdp_cli.formats.checkers.shared import label_masks
+from mdp_cli.formats.distributions import printed_rounding
+from mdp_cli.formats.endings import end_episodes
+from mdp_cli.formats.sheets.columns import Evaluate, no_column, read_columns
+from mdp_cli.outcomes import pair_keys
+from mdp_cli.types import Floats, Index, Mask
+
+Coded = tuple[Index, list[str]]
+
+_YES, _NO = ("true", "yes", "y", "t", "x", "1", "1.0"), ("false", "no", "n", "f", "", "0", "0.0")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transitions:
+    states: list[str]  # those with rows, in the file's order, then those that are only destinations
+    actions: list[str]
+    state: Index  # this and the next five: an entry per outcome
+    action: Index
+    following: Index
+    probability: Floats
+    reward: Floats | None
+    cost: Floats | None
+    terminal: Mask
+    state_reward: Floats | None
+    state_cost: Floats | None
+    labels: dict[str, Mask]
+    notes: list[str]
+    top: Location  # the header
+    unused: list[Cells]
+    locate: Callable[[int], Location]  # an outcome
+    rounding: Callable[[int, int], float]  # how far a (state, action) may miss 1, by its digits as typed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rewards:
+    state: Coded
+    action: Coded | None
+    following: Coded | None
+    reward: Floats | None
+    cost: Floats | None
+    locate: Callable[[int], Location]
+
+
+def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Transitions:
+    layouts = [("state", "action", "next_state", "probability", "reward")[:width] for width in (4, 5)]
+    columns, top, unused = read_columns(source, ("state", "next_state"), layouts, evaluate)
+    if "idoutcome" in columns and len(models := columns["idoutcome"].distinct()[1]) > 1:
+        message = f"the column idoutcome numbers {len(models)} alternative models"
+        raise InputError(message, top, "Keep the rows of one of them.")
+    count = len(columns["state"])
+    notes = [f"Columns not used: {excerpt(', '.join(cells.what for cells in unused))}."] if unused else []
+    with ThreadPoolExecutor(1) as pool:  # numbering the states takes as long as all the other columns
+        numbering = pool.submit(columns["state"].followed_by(columns["next_state"]).distinct)
+        flagged = _flags(columns["terminal"]) if "terminal" in columns else np.zeros(count, bool)
+        action, actions = columns["action"].distinct() if "action" in columns else (flagged * 0, ["#0"])
+        probability = _probabilities(columns["probability"]) if "probability" in columns else np.ones(count)
+        amounts = _amounts(columns)
+        codes, states = numbering.result()
+    state, following = np.split(codes, 2)
+
+    if absent := [role for role in ("probability", "action") if role not in columns]:
+        totals = np.bincount(first_seen(pair_keys(state, action))[0], probability)
+        if np.any(totals > 1.5):  # so this is neither a certain model nor a chain
+            raise no_column(absent[0], [cells.what for cells in unused], top)
+
+    # A row with no action, or an EXIT row with probability 0, speaks of its state alone.
+    exits = _is(action, actions, "exit") & (probability == 0)
+    if exits.any():
+        exits &= np.bincount(state, probability)[state] == 0
+    nowhere = _is(following, states, "")
+    own = exits | (_is(action, actions, "") & (nowhere | (flagged & (following == state))))
+    columns["state"].require(~_is(state, states, ""), "the state is missing", "Repeat it on every row.")
+    for what, missing in ("action", _is(action, actions, "")), ("next state", nowhere):
+        columns["state"].require(own | ~missing, f"the {what} is missing", "Every transition needs one.")
+    columns["state"].require(own | ~np.isnan(probability), "the probability is missing, or is not a number")
+
+    rows, own_rows = np.flatnonzero(~own), np.flatnonzero(own)
+    if len(own_rows):
+        states, following = _in_use(states, following[rows], least=int(state.max()) + 1)
+        actions, action = _in_use(actions, action[rows])
+    terminal = np.zeros(len(states), bool)
+    terminal[state[own & (flagged | exits)]] = True
+    state_amounts: dict[str, Any] = {
+        kind: np.bincount(state[own], each[own], len(states)) for kind, each in amounts.items()
+    }
+    labels = _labels(columns.get("label"), own_rows, state, len(states))
+    if len(own_rows):
+        state, probability, flagged = state[rows], probability[rows], flagged[rows]
+        amounts = {kind: each[rows] for kind, each in amounts.items()}
+
+    listed = int(codes[: len(codes) // 2].max()) + 1
+    if flagged.any():
+        pays = np.any([np.zeros(len(state)), *amounts.values()], axis=0)
+        states, terminal, following, more = end_episodes(states, terminal, state, following, pays, flagged)
+        notes += more
+    notes += _end_at_destinations(states, terminal, listed)
+
+    def padded(per_state: Any) -> Any:
+        return np.pad(per_state, (0, len(states) - len(per_state)))
+
+    state_amounts = {kind: padded(each) for kind, each in state_amounts.items() if each.any()}
+    return Transitions(
+        states=states,
+        actions=actions,
+        state=state,
+        action=action,
+        following=following,
+        probability=probability,
+        reward=amounts.get("reward"),
+        cost=amounts.get("cost"),
+        terminal=terminal,
+        state_reward=state_amounts.get("reward"),
+        state_cost=state_amounts.get("cost"),
+        labels={name: padded(mask) for name, mask in labels.items()},
+        notes=notes,
+        top=top,
+        unused=unused,
+        locate=lambda entry: columns["state"].locate(int(rows[entry])),
+        rounding=_rounding(columns.get("probability"), rows, state, action),
+    )
+
+
+def read_rewards(source: FileName, evaluate: Evaluate | None = None) -> Rewards:
+    keys = ("state", "action", "next_state")
+    columns, top, _ = read_columns(source, ("state",), [(*keys[:n], "reward") for n in (1, 2, 3)], evaluate)
+    if not (amounts := _amounts(columns)):
+        raise InputError("no column is headed reward or cost", top)
+    return Rewards(
+        state=columns["state"].distinct(),
+        action=columns["action"].distinct() if "action" in columns else None,
+        following=columns["next_state"].distinct() if "next_state" in columns else None,
+        reward=amounts.get("reward"),
+        cost=amounts.get("cost"),
+        locate=columns["state"].locate,
+    )
+
+
+def _amounts(columns: dict[str, Cells]) -> dict[str, Floats]:
+    return {kind: columns[kind].numbers(blank=0) for kind in ("reward", "cost") if kind in columns}
+
+
+def _flags(cells: Cells) -> Mask:
+    cells.require(cells.among(*_YES, *_NO), f"{cells.what} must be true or false, not '{{}}'")
+    return cells.among(*_YES)
+
+
+def _probabilities(cells: Cells) -> Floats:
+    values = cells.numbers(blank=np.nan)
+    return values / 100 if _in_percent(cells, values) else values
+
+
+def _in_percent(cells: Cells, values: Floats) -> bool:
+    """Whether the heading has the percent sign in place of the cells."""
+    return "%" in cells.what and bool(np.any(values > 1))
+
+
+def _is(codes: Index, texts: list[str], word: str) -> Mask:
+    """Which codes stand for the word, in lower or upper case."""
+    matches = np.zeros(len(codes), bool)
+    for spelling in {word, word.upper()}:
+        if spelling in texts:
+            matches |= codes == texts.index(spelling)
+    return matches
+
+
+def _in_use(texts: list[str], codes: Index, least: int = 0) -> tuple[list[str], Index]:
+    """Drops the texts, past the first `least`, that no code stands for."""
+    used = np.bincount(codes, minlength=len(texts)) > 0
+    used[:least] = True
+    return [texts[code] for code in np.flatnonzero(used).tolist()], (np.cumsum(used) - 1)[codes]
+
+
+def _labels(cells: Cells | None, rows: Index, state: Index, count: int) -> dict[str, Mask]:
+    if cells is None:
+        return {}
+    codes, names = cells.take(rows).distinct()
+    return label_masks(count, state[rows], codes, [[name] if name else [] for name in names], cells.locate(0))
+
+
+def _end_at_destinations(states: list[str], terminal: Mask, listed: int) -> list[str]:
+    """Where all ids are integers, marks the states with no rows as terminal, and says so."""
+    loose = np.flatnonzero(~terminal[listed:]) + listed
+    if not len(loose) or not all(name.removeprefix("-").isdecimal() for name in states[: loose[-1] + 1]):
+        return []
+    terminal[loose] = True
+    names = excerpt(", ".join(states[state] for state in loose[:30].tolist()))
+    return [f"States that are only ever a destination are taken as terminal: {names}."]
+
+
+def _rounding(cells: Cells | None, rows: Index, state: Index, action: Index) -> Callable[[int, int], float]:
+    """A long file may have rounded every choice, so each text and each pattern of digits is read once."""
+    if cells is None:
+        return lambda state, action: 0.0
+
+    @cache
+    def by_choice() -> tuple[Index, Index, list[str]]:
+        keys, (codes, texts) = pair_keys(state, action), cells.distinct()
+        if _in_percent(cells, cells.numbers(blank=np.nan)):
+            texts = [f"{text}%" for text in texts]
+        order = np.argsort(keys, kind="stable")
+        return keys[order], codes[rows[order]], texts
+
+    @cache
+    def last_digit(code: int) -> str:
+        typed = re.fullmatch(r"\d*+\.?(\d*)(?:[eE](-?\d{1,3}))?", cells.notation.plain(by_choice()[2][code]))
+        return f"1e{int(typed[2] or 0) - len(typed[1])}" if typed else "1"
+
+    def allowed(state: int, action: int) -> float:
+        keys, codes, _ = by_choice()
+        first, last = keys.searchsorted((state << 32) + action), keys.searchsorted((state << 32) + action + 1)
+        return of_digits(tuple(map(last_digit, codes[first:last].tolist())))
+
+    of_digits = lru_cache(1024)(printed_rounding)
+    return allowed

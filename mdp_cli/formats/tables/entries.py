@@ -1,0 +1,116 @@
+"""A table as one entry per outcome, however it was written."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from mdp_cli.errors import Location
+from mdp_cli.formats.distributions import printed_rounding
+from mdp_cli.formats.documents.columns import Coded, Columns
+from mdp_cli.formats.documents.document import DECIMAL_COMMA, Keys
+from mdp_cli.formats.documents.header import COST, PLAIN, REWARD, Header
+from mdp_cli.formats.documents.numbers import as_printed
+from mdp_cli.outcomes import pair_keys
+from mdp_cli.types import Floats, Index, Mask
+
+NEXT_KEYS, FROM_KEYS = Keys("to next next_state"), Keys("from state")
+_NUMBER_KEYS = Keys("p prob probability", "rate", "reward rewards", "cost costs")
+OUTCOME_KEYS = Keys("to next next_state state") + _NUMBER_KEYS
+EVENT_KEYS = FROM_KEYS + NEXT_KEYS + _NUMBER_KEYS
+ROW_KEYS = FROM_KEYS + Keys("action") + NEXT_KEYS + _NUMBER_KEYS
+
+
+@dataclass(kw_only=True)
+class Entries:
+    state: Coded  # its texts include states that are listed with no transitions
+    action: Coded
+    following: Coded
+    weight: Floats  # a probability or a rate
+    amounts: dict[str, Floats]  # by kind
+    locate: Callable[[int], Location]
+    rounding: Callable[[int], float]  # how far the choice of this entry may miss 1, by its digits as typed
+    locate_choice: Callable[[int], Location]
+    # What a CSV file says of states, in the order of `following.texts`.
+    terminal: Mask | None = None
+    state_amounts: dict[str, Floats] = field(default_factory=dict)
+    labels: dict[str, Mask] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def weight_key(header: Header) -> str:
+    return "rate" if header.continuous else "p"
+
+
+def required(columns: Columns, name: str) -> Coded:
+    coded = columns.names(name)
+    if (missing := coded.codes < 0).any():
+        columns.report(missing, f"'{name}' is missing here")
+        columns.problems.raise_any()
+    return coded
+
+
+def entries_of(columns: Columns, state: Coded, action: Coded, header: Header) -> Entries:
+    following = required(columns, "to")
+    numbers = {key: columns.numbers(key, header.constants) for key in ("p", "rate", REWARD, COST, PLAIN)}
+    p, rate = (np.full(columns.length, np.nan) if n is None else n for n in (numbers["p"], numbers["rate"]))
+    if header.continuous:
+        columns.report(np.isnan(rate), "in continuous time an outcome needs a 'rate', and has no 'p'")
+        columns.report(~np.isnan(rate) & ~np.isnan(p), "in continuous time an outcome has no 'p'")
+    else:
+        columns.report(
+            ~np.isnan(rate), "a 'rate' needs continuous time", "Add 'time: continuous', or use 'p'."
+        )
+    weight = np.where(np.isnan(rate), 0, rate) if header.continuous else np.where(np.isnan(p), 1, p)
+    typed = columns.values.get("p")
+    if not header.continuous and (columns.is_faulty.any() or not weight.all()):
+        weight = _without_faults(columns, state, action, weight, numbers[PLAIN])
+
+    @cache
+    def choices() -> tuple[Index, Index, Index]:
+        keys = pair_keys(state.codes, action.codes)
+        order = np.argsort(keys, kind="stable")
+        return keys, order, keys[order]
+
+    def rounding(entry: int) -> float:
+        keys, order, ordered = choices()
+        first, last = ordered.searchsorted([keys[entry], keys[entry] + 1]).tolist()
+        siblings = [at for at in order[first:last].tolist() if weight[at]]
+        return printed_rounding(as_printed(typed and typed[at], weight[at]) for at in siblings)
+
+    def locate(entry: int) -> Location:
+        return columns.node(entry).location
+
+    return Entries(
+        state=state,
+        action=action,
+        following=following,
+        weight=weight,
+        amounts=stated_amounts(numbers),
+        locate=locate,
+        locate_choice=locate,
+        rounding=rounding,
+    )
+
+
+def _without_faults(
+    columns: Columns, state: Coded, action: Coded, weight: Floats, last: Floats | None
+) -> Floats:
+    """Gives sound probabilities to the choices that have a fault, so that it is not reported twice."""
+    choice = np.unique(pair_keys(state.codes, action.codes), return_inverse=True)[1]
+    if last is not None:  # [a, go, b, 0,5] reads as the probability 0 and the reward 5
+        has_commas = (np.bincount(choice, weight != 0)[choice] == 0) & (last > 0)
+        for entry in np.flatnonzero(has_commas)[:1].tolist():
+            subject = f"state '{state.name(entry)}', action '{action.name(entry)}'"
+            message = f"{subject}: the probabilities sum to 0, not 1"
+            columns.problems.add(message, columns.node(entry).location, DECIMAL_COMMA)
+        columns.is_faulty |= has_commas
+    is_faulty = np.bincount(choice, columns.is_faulty)[choice] > 0
+    return np.where(is_faulty, 1 / np.bincount(choice)[choice], weight)
+
+
+def stated_amounts(numbers: dict[str, Floats | None]) -> dict[str, Floats]:
+    """The kinds of amount that occur, with 0 for the rows that state none."""
+    found = ((kind, numbers.get(kind)) for kind in (REWARD, COST, PLAIN))
+    return {kind: np.where(np.isnan(each), 0, each) for kind, each in found if each is not None}

@@ -1,0 +1,53 @@
+"""The choices of a table in continuous time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdp_cli.engine.process import offsets_of, spans
+from mdp_cli.errors import Problems
+from mdp_cli.formats.listing import ListedChoices, group_outcomes
+from mdp_cli.formats.tables.entries import Entries
+from mdp_cli.formats.tables.names import Numbering, numbered
+from mdp_cli.formats.tables.rewards import Amounts
+from mdp_cli.outcomes import ListedSource, pair_keys
+from mdp_cli.types import Floats, Index
+
+MAX_EVENT_TRANSITIONS = 20_000_000
+
+
+def choices_with_rates(
+    table: Numbering, amounts: Amounts, events: Entries | None, problems: Problems
+) -> ListedChoices:
+    entry = np.arange(len(table.state))
+    following, rate, amount = table.following, table.entries.weight, amounts.of_outcome
+    if events:
+        sources = numbered(events.state, table.states, "state", events.locate, problems)
+        leads = numbered(events.following, table.states, "state", events.locate, problems)
+        problems.raise_any()
+        host, event = _spread(table, sources)
+        entry, following = np.append(entry, host), np.append(following, leads[event])
+        rate = np.append(rate, events.weight[event])
+        amount = np.append(amount, amounts.signed(events.amounts, len(leads))[event])
+    pairs = table.state[entry], table.action[entry]
+    choices = group_outcomes(len(table.states), *pairs, following, rate, amount, "actions" in table.fields)
+
+    owners, action_ids, rates = choices["owners"], choices["action_ids"], choices["matrix"]
+    first = table.choices.first[table.choices.keys.searchsorted(pair_keys(owners, action_ids))]
+    running: Floats = amounts.of_action[first]
+    choices["amounts"] = running + choices["amounts"] * rates.sum(axis=1)
+    listed = replace(choices["source"].outcomes(owners, action_ids), weight=rates.data, running=running)
+    choices["source"] = ListedSource(owners, action_ids, listed)
+    return choices
+
+
+def _spread(table: Numbering, state: Index) -> tuple[Index, Index]:
+    """Pairs each event with an entry of each choice of its state, or of every state if it names none."""
+    first, count = table.choices.first, len(table.states)
+    offsets = np.append(offsets_of(np.bincount(table.state[first], minlength=count)), 2 * len(first))
+    runs = np.where(state < 0, count, state)
+    if np.diff(offsets)[runs].sum() > MAX_EVENT_TRANSITIONS:
+        message = f"these events make more than {MAX_EVENT_TRANSITIONS:,} transitions, which is the limit"
+        raise table.fields["events"].error(message, "Write a model of this size as rules.")
+    at, ends = spans(offsets, runs)
+    return np.tile(first, 2)[at], np.repeat(np.arange(len(state)), np.diff(ends))

@@ -1,0 +1,160 @@
+"""A table's `rewards` and `costs`: by state, by action, or by next state."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdp_cli.errors import MOST_PROBLEMS, Location, Problems, did_you_mean
+from mdp_cli.formats.documents.columns import Coded, Columns, read_rows
+from mdp_cli.formats.documents.document import DECIMAL_COMMA, Keys, Node
+from mdp_cli.formats.documents.header import COST, REWARD, Header
+from mdp_cli.formats.documents.numbers import plain_number
+from mdp_cli.formats.documents.parameters import named_file
+from mdp_cli.formats.tables.entries import FROM_KEYS, NEXT_KEYS, stated_amounts
+from mdp_cli.formats.tables.names import Numbering, numbered
+from mdp_cli.outcomes import pair_keys
+from mdp_cli.types import Floats, Index, Mask
+
+AMOUNT_ROW_KEYS = FROM_KEYS + Keys("action") + NEXT_KEYS + Keys("reward rewards", "cost costs")
+_PLACES = ("from", "action", "to")
+
+
+class AmountRows(NamedTuple):
+    state: Coded
+    action: Coded
+    following: Coded
+    amounts: dict[str, Floats]  # by kind
+    locate: Callable[[int], Location]
+
+
+def read_amounts(node: Node, kind: str, header: Header, problems: Problems) -> AmountRows:
+    if node.is_scalar:
+        return _from_file(node, kind, header)
+    if node.is_list:
+        layouts = [(*_PLACES[:depth], kind) for depth in (1, 2, 3)]
+        columns = read_rows(node, AMOUNT_ROW_KEYS, layouts, problems)
+    else:
+        columns = _flattened(node, kind, problems)
+    state, action, following = map(columns.names, _PLACES)
+    numbers = {each: columns.numbers(each, header.constants) for each in (REWARD, COST)}
+    absent = np.ones(columns.length, bool)
+    for column in numbers.values():
+        absent &= True if column is None else np.isnan(column)
+    columns.report(state.codes < 0, "the state is missing here")
+    columns.report(absent, f"the {kind} is missing here", DECIMAL_COMMA if node.is_mapping else None)
+    if (state.codes < 0).any():
+        problems.raise_any()
+    return AmountRows(state, action, following, stated_amounts(numbers), lambda at: columns.node(at).location)
+
+
+def _flattened(node: Node, kind: str, problems: Problems) -> Columns:
+    rows: list[tuple[Any, ...]] = []
+    for state, by_action in node.value.items():
+        for action, by_next in by_action.items() if type(by_action) is dict else [(None, by_action)]:
+            if type(by_next) is dict:
+                rows += [(state, action, *pair) for pair in by_next.items()]
+            else:
+                rows.append((state, action, None, by_next))
+
+    def find(entry: int) -> Node:
+        found = node
+        for key in rows[entry][:3]:
+            found = found if key is None else found.child(key)
+        return found
+
+    columns = Columns(len(rows), Keys(), find, problems)
+    for position, name in enumerate((*_PLACES, kind)):
+        columns.add(name, [row[position] for row in rows])
+    return columns
+
+
+def _from_file(node: Node, kind: str, header: Header) -> AmountRows:
+    from mdp_cli.formats.sheets.tables import read_rewards
+
+    if node.text() in header.constants or plain_number(node.text()) is not None:
+        raise node.expected(
+            "amounts by state, or the name of a CSV file", f"For example: {{home: {node.value}}}"
+        )
+    table = read_rewards(named_file(node, header.folder), header.constants.evaluate_number)
+    count = len(table.state[0])
+
+    def coded(column: tuple[Index, list[str]] | None) -> Coded:
+        codes, texts = column or (np.full(count, -1), [])
+        return Coded(codes, texts).without("")
+
+    numbers = {REWARD: table.reward, COST: table.cost}
+    if kind == COST and table.cost is None:
+        numbers = {COST: table.reward}  # a file with no header
+    places = Coded(*table.state), coded(table.action), coded(table.following)
+    return AmountRows(*places, stated_amounts(numbers), table.locate)
+
+
+class Amounts:
+    """What each state, and each entry's action and outcome, pay in reported units."""
+
+    def __init__(self, table: Numbering, signs: dict[str, int], problems: Problems) -> None:
+        self._table, self._signs, self._problems = table, signs, problems
+        self.of_state = np.zeros(len(table.states))
+        self.of_action = np.zeros(len(table.state))
+        self.of_outcome = self.signed(table.entries.amounts, len(table.state))
+        self.notes: list[str] = []
+
+    def signed(self, amounts: dict[str, Floats], length: int) -> Floats:
+        return sum((self._signs[kind] * each for kind, each in amounts.items()), np.zeros(length))
+
+    def add(self, rows: AmountRows, ignored: Mask) -> None:
+        """`ignored` marks the states whose transitions do not count."""
+        table, problems = self._table, self._problems
+        state = numbered(rows.state, table.states, "state", rows.locate, problems)
+        action = numbered(rows.action, table.actions, "action", rows.locate, problems)
+        following = numbered(rows.following, table.states, "state", rows.locate, problems)
+        places = (rows.state, state), (rows.action, action), (rows.following, following)
+        if not table.is_complete or any((typed.codes[found < 0] >= 0).any() for typed, found in places):
+            return
+        amount = self.signed(rows.amounts, len(state))
+        self._check_repeats(rows, np.array([following, action, state]))
+        by_state = (action < 0) & (following < 0)
+        for row in np.flatnonzero(by_state & np.isinf(amount))[:MOST_PROBLEMS].tolist():
+            message = f"state '{rows.state.name(row)}' has an infinite amount"
+            problems.add(
+                message, rows.locate(row), "To rule a state out, forbid the actions that lead to it."
+            )
+        by_state &= np.isfinite(amount)
+        self.of_state += np.bincount(state[by_state], amount[by_state], len(table.states))
+        if by_state.all():
+            return
+
+        keys, _, choice_of_entry = table.choices
+        choice = np.where(action < 0, -1, _matching(keys, pair_keys(state, action)))
+        matters = (amount != 0) & np.isfinite(amount) & ~ignored[state]
+        for row in np.flatnonzero((action >= 0) & (choice < 0) & matters)[:MOST_PROBLEMS].tolist():
+            name = rows.action.name(row)
+            hint = did_you_mean(name, table.actions.take(np.unique(table.action[table.state == state[row]])))
+            problems.add(f"state '{rows.state.name(row)}' has no action '{name}'", rows.locate(row), hint)
+        by_action = (choice >= 0) & (following < 0)
+        self.of_action += np.bincount(choice[by_action], amount[by_action], len(keys))[choice_of_entry]
+
+        is_unpaid = (following >= 0) & matters
+        for own, given, fits in (table.state, state, action < 0), (choice_of_entry, choice, choice >= 0):
+            if len(at := np.flatnonzero(fits & (following >= 0))):
+                found = _matching(pair_keys(given[at], following[at]), pair_keys(own, table.following))
+                self.of_outcome += np.append(amount[at], 0)[found]
+                is_unpaid[at[found[found >= 0]]] = False
+        if len(unpaid := np.flatnonzero(is_unpaid)):
+            others = f", nor {len(unpaid) - 1:,} more" if len(unpaid) > 1 else ""
+            self.notes.append(f"{rows.locate(int(unpaid[0]))}: no transition pays this amount{others}.")
+
+    def _check_repeats(self, rows: AmountRows, places: Index) -> None:
+        order = np.lexsort(places)
+        for row in order[1:][~np.diff(places[:, order]).any(axis=0)][:MOST_PROBLEMS].tolist():
+            self._problems.add("an earlier row gives this amount too", rows.locate(row), "Keep one of them.")
+
+
+def _matching(keys: Index, wanted: Index) -> Index:
+    """Where each wanted key is among `keys`, or -1."""
+    if not len(keys):
+        return np.full(len(wanted), -1)
+    order = np.argsort(keys, kind="stable")
+    found = order[np.minimum(keys[order].searchsorted(wanted), len(keys) - 1)]
+    return np.where(keys[found] == wanted, found, -1)

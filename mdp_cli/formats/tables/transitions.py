@@ -1,0 +1,62 @@
+"""A table's transitions, nested or in rows or in a CSV file, and its events."""
+
+from collections.abc import Container
+
+from mdp_cli.errors import Problems
+from mdp_cli.formats.documents.columns import Coded, read_rows
+from mdp_cli.formats.documents.document import Node
+from mdp_cli.formats.documents.header import COST, PLAIN, REWARD, Header
+from mdp_cli.formats.documents.parameters import named_file
+from mdp_cli.formats.tables.entries import (
+    EVENT_KEYS,
+    ROW_KEYS,
+    Entries,
+    entries_of,
+    required,
+    stated_amounts,
+    weight_key,
+)
+from mdp_cli.formats.tables.nested import Nested
+
+
+def read_transitions(node: Node, header: Header, declared: Container[str], problems: Problems) -> Entries:
+    """`declared` holds the names of states that other keys declare."""
+    if node.is_scalar:
+        return _from_file(node, header)
+    if node.is_mapping:
+        return Nested(node, header, declared, problems).entries()
+    layout = ("from", "action", "to", weight_key(header), PLAIN)
+    columns = read_rows(node, ROW_KEYS, [layout[:4], layout], problems)
+    return entries_of(columns, required(columns, "from"), required(columns, "action"), header)
+
+
+def read_events(node: Node, header: Header, problems: Problems) -> Entries:
+    """Entries with no action. One with no state happens in every state."""
+    if not header.continuous:
+        raise node.error("'events' need continuous time", "Add 'time: continuous'.")
+    if not node.is_list:
+        raise node.expected("a list such as [{from: up, to: down, rate: 0.1}]")
+    layout = ("from", "to", "rate", PLAIN)
+    columns = read_rows(node, EVENT_KEYS, [layout[:3], layout], problems)
+    return entries_of(columns, columns.names("from"), columns.names("action"), header)
+
+
+def _from_file(node: Node, header: Header) -> Entries:
+    from mdp_cli.formats.sheets.tables import read_transitions as read_sheet
+
+    table = read_sheet(named_file(node, header.folder), header.constants.evaluate_number)
+    listed = table.states[: int(table.state.max(initial=-1)) + 1]
+    return Entries(
+        state=Coded(table.state, listed),
+        action=Coded(table.action, table.actions),
+        following=Coded(table.following, table.states),
+        weight=table.probability,
+        amounts=stated_amounts({REWARD: table.reward, COST: table.cost}),
+        locate=table.locate,
+        locate_choice=table.locate,
+        rounding=lambda entry: table.rounding(int(table.state[entry]), int(table.action[entry])),
+        terminal=table.terminal,
+        state_amounts=stated_amounts({REWARD: table.state_reward, COST: table.state_cost}),
+        labels=table.labels,
+        notes=table.notes,
+    )

@@ -1,0 +1,1 @@
+"""Saving a model, in a module for each format."""

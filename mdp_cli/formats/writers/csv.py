@@ -1,0 +1,84 @@
+"""Writing any model as CSV or TSV, with a row per outcome and one per terminal state."""
+
+import re
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.formats.sheets.guarding import guard
+from mdp_cli.formats.writers.flat import (
+    Written,
+    flatten,
+    label_for,
+    lines,
+    losses_note,
+    numbers,
+    options_note,
+    stated_settings,
+    texts,
+)
+from mdp_cli.model import Model
+
+_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]')
+
+
+def write_tsv(model: Model, unstated: frozenset[str]) -> Written:
+    return write_csv(model, unstated, "\t")
+
+
+def write_csv(model: Model, unstated: frozenset[str], delimiter: str = ",") -> Written:
+    flat = flatten(model)
+    settings, stated = flat.settings, stated_settings(flat.settings, unstated)
+    header = ["state", "action", "next_state", "probability", "cost" if settings.costs else "reward"]
+    endings = texts(["\n"] * len(model.states))
+    if model.terminal.any():
+        header.append("terminal")
+        endings = texts([delimiter, f"{delimiter}true"])[model.terminal.astype(int)]
+        if model.target is not None:
+            header.append("label")
+            stated["target"] = label_for(model, model.target, str)
+            endings += texts([delimiter, delimiter + _cells([stated["target"]])[0]])[model.target.astype(int)]
+        endings += "\n"
+    if stated.get("objective") == (
+        "minimize" if settings.costs and settings.criterion != "reach" else "maximize"
+    ):
+        del stated["objective"]
+    states = _cells(model.states) + delimiter
+    actions = _cells([*model.actions, ""]) + delimiter  # the last is NO_ACTION
+
+    def pieces(part: slice) -> list[Any]:
+        state, action = flat.owners[flat.choice[part]], flat.action_ids[flat.choice[part]]
+        probability, amount = (
+            numbers(flat.probability[part]),
+            numbers(flat.amount[part] + flat.state_rewards[state]),
+        )
+        return [
+            states[state],
+            actions[action],
+            states[flat.following[part]],
+            probability,
+            delimiter,
+            amount,
+            endings[state],
+        ]
+
+    lost = {
+        "the start": model.start is not None,
+        "the labels": model.labels.keys() - {stated.get("target")},
+        "the final amounts": model.final is not None and model.final.any(),
+        "the grid's layout": model.grid,
+        "the state variables": model.states.columns(np.arange(1)),
+    }
+    return Written(
+        chain([f"{delimiter.join(header)}\n".encode()], lines(len(flat.choice), pieces)),
+        flat.notes + losses_note(model, lost) + options_note(stated),
+    )
+
+
+def _cells(names: Iterable[str]) -> Any:
+    cells, special = list(map(guard, names)), _NEEDS_QUOTES.search
+    if special("".join(cells)):
+        cells = ['"' + cell.replace('"', '""') + '"' if special(cell) else cell for cell in cells]
+    return texts(cells)

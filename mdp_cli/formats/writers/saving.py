@@ -1,0 +1,54 @@
+"""Saving a model in any format that can be written."""
+
+from collections.abc import Callable
+
+from mdp_cli.errors import InputError, Location
+from mdp_cli.files import MAX_BYTES, FileName, atomic_write, extension, refuse_overwrite
+from mdp_cli.formats.writers.csv import write_csv, write_tsv
+from mdp_cli.formats.writers.drn import write_drn
+from mdp_cli.formats.writers.flat import Written
+from mdp_cli.formats.writers.npz import write_npz
+from mdp_cli.formats.writers.table import write_json, write_yaml
+from mdp_cli.model import Model
+
+Writer = Callable[[Model, frozenset[str]], Written]
+
+_WRITERS: dict[str, Writer] = {
+    "yaml": write_yaml,
+    "yml": write_yaml,
+    "json": write_json,
+    "csv": write_csv,
+    "tsv": write_tsv,
+    "drn": write_drn,
+    "npz": write_npz,
+}
+
+
+def writer_for(path: FileName, format: str | None = None) -> Writer:
+    name = (format or extension(path)).removeprefix(".").lower()
+    if name not in _WRITERS:
+        message = (
+            f"cannot write a model as '{name}'" if name else "the name does not tell which format to write"
+        )
+        raise InputError(message, Location(str(path)), "End it in .yaml, .json, .csv, .tsv, .drn or .npz.")
+    return _WRITERS[name]
+
+
+def save(model: Model, path: FileName, format: str | None = None) -> list[str]:
+    """Writes the model as YAML, JSON, CSV, TSV, DRN or .npz, by the extension or by `format`.
+
+    A further .gz, .xz or .bz2 compresses it. Returns notes on what the format cannot hold.
+    """
+    refuse_overwrite(path, [model.origin])
+    return store(writer_for(path, format)(model, frozenset()), path)
+
+
+def store(written: Written, path: FileName) -> list[str]:
+    with atomic_write(path) as file:
+        size = 0
+        for chunk in written.chunks:
+            if (size := size + len(chunk)) > MAX_BYTES:
+                message = f"it would be larger than {MAX_BYTES >> 30} GiB, which could not be read again"
+                raise InputError(message, Location(str(path)), "Keep the model in its present form.")
+            file.write(chunk)
+    return written.notes

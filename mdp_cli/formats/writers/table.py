@@ -1,0 +1,142 @@
+"""Writing any model as a table in YAML or JSON."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdp_cli.formats.writers.flat import (
+    Flat,
+    Written,
+    encode,
+    flatten,
+    lines,
+    losses_note,
+    numbers,
+    stated_settings,
+    texts,
+)
+from mdp_cli.model import Model
+from mdp_cli.types import Floats, Mask
+
+_PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_]\w*|0|[1-9]\d{0,14}", re.ASCII)
+_ESCAPED = re.compile('["\\\\\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]')
+
+
+def _json_texts(names: list[str]) -> list[str]:
+    if _ESCAPED.search("".join(names)):
+        names = [_ESCAPED.sub(_escape, name) for name in names]
+    return [f'"{name}"' for name in names]
+
+
+def _escape(found: re.Match[str]) -> str:
+    return {'"': '\\"', "\\": "\\\\", "\n": "\\n"}.get(found[0], f"\\u{ord(found[0]):04x}")
+
+
+def _yaml_texts(names: list[str]) -> list[str]:
+    forms = zip(names, map(_PLAIN.fullmatch, names), _json_texts(names), strict=True)
+    return [name if is_plain else quoted for name, is_plain, quoted in forms]
+
+
+@dataclass(frozen=True)
+class _Syntax:
+    texts: Callable[[list[str]], list[str]]
+    opening: str
+    between_keys: str
+    open_rows: str
+    first_row: str
+    next_row: str
+    closing: str
+
+    def text(self, name: str) -> str:
+        return self.texts([name])[0]
+
+
+_YAML = _Syntax(_yaml_texts, "", "\n", "", "\n  - ", "\n  - ", "\n")
+_JSON = _Syntax(_json_texts, "{\n  ", ",\n  ", " [", "\n    ", ",\n    ", "\n  ]\n}\n")
+
+
+def write_yaml(model: Model, unstated: frozenset[str]) -> Written:
+    return _write(model, unstated, _YAML)
+
+
+def write_json(model: Model, unstated: frozenset[str]) -> Written:
+    return _write(model, unstated, _JSON)
+
+
+def _write(model: Model, unstated: frozenset[str], syntax: _Syntax) -> Written:
+    flat = flatten(model)
+    states, actions = (texts(syntax.texts(list(names))) for names in (model.states, model.actions))
+    keys = _keys(model, flat, states, unstated, syntax.text)
+    kept = np.flatnonzero(flat.action_ids[flat.choice] >= 0)
+    # A row's fifth column is a cost only under minimize.
+    if flat.settings.costs and ("objective" in unstated or not flat.settings.minimize):
+        names = [syntax.text(key) for key in ("from", "action", "to", "p", "cost")]
+        marks = [f"{{{names[0]}: ", *(f", {name}: " for name in names[1:]), "}"]
+    else:
+        marks = ["[", ", ", ", ", ", ", ", ", "]"]
+    sources, choices, targets = (
+        syntax.next_row + marks[0] + states,
+        marks[1] + actions + marks[2],
+        states + marks[3],
+    )
+
+    def pieces(part: slice) -> list[Any]:
+        at = kept[part]
+        choice, probability, amount = flat.choice[at], numbers(flat.probability[at]), numbers(flat.amount[at])
+        source, action = sources[flat.owners[choice]], choices[flat.action_ids[choice]]
+        if part.start == 0:
+            source[0] = syntax.first_row + source[0].removeprefix(syntax.next_row)
+        return [source, action, targets[flat.following[at]], probability, marks[4], amount, marks[5]]
+
+    def chunks() -> Iterator[bytes]:
+        entries = [f"{syntax.text(key)}: {value}" for key, value in keys.items()]
+        rows = syntax.open_rows if len(kept) or syntax is _JSON else " []"
+        yield encode(
+            syntax.opening + syntax.between_keys.join([*entries, f"{syntax.text('transitions')}:{rows}"])
+        )
+        yield from lines(len(kept), pieces)
+        yield encode(syntax.closing)
+
+    lost = {"the grid's layout": model.grid, "the state variables": model.states.columns(np.arange(1))}
+    return Written(chunks(), flat.notes + losses_note(model, lost))
+
+
+def _keys(
+    model: Model, flat: Flat, states: Any, unstated: frozenset[str], text: Callable[[str], str]
+) -> dict[str, str]:
+    """Every key but the transitions, with its value spelt out."""
+
+    def listed(mask: Mask) -> str:
+        return f"[{', '.join(states[mask])}]"
+
+    def by_state(values: Floats) -> str:
+        at = np.flatnonzero(values)
+        return f"{{{', '.join(states[at] + ': ' + numbers(values[at]))}}}"
+
+    stated = {"name": model.name, "description": model.description} | stated_settings(flat.settings, unstated)
+    keys = {
+        key: text(value) if isinstance(value, str) else repr(value)
+        for key, value in stated.items()
+        if value is not None
+    }
+    if np.any(model.terminal[:-1] > model.terminal[1:]):  # terminal states would otherwise come last
+        keys["states"] = listed(np.ones(len(states), bool))
+    if model.start is not None:
+        keys["start"] = states[model.start.argmax()] if model.start.max() == 1 else by_state(model.start)
+    for key, mask in ("terminal", model.terminal), ("target", model.target):
+        if mask is not None and mask.any():
+            keys[key] = listed(mask)
+    if model.labels:
+        keys["labels"] = (
+            f"{{{', '.join(f'{text(name)}: {listed(mask)}' for name, mask in model.labels.items())}}}"
+        )
+    for key, values in (
+        ("costs" if flat.settings.costs else "rewards", flat.state_rewards),
+        ("final", model.final),
+    ):
+        if values is not None and values.any():
+            keys[key] = by_state(values)
+    return keys
