@@ -1,4 +1,4 @@
-"""`python -m benchmarks [SUITE[=ARGUMENT,...] ...]` prints Markdown tables. With no names it runs every suite."""
+"""`python -m benchmarks [SUITE[=ARGUMENT,...] ...]` prints Markdown tables; by default, all."""
 
 import compileall
 import sys
@@ -7,7 +7,8 @@ from pathlib import Path
 
 import mdp_cli
 
-SUITES = "discounted criteria checkers width machine rules documents files commands analysis".split()
+SOLVER_SUITES = "discounted", "criteria", "checkers", "width", "machine"
+SUITES = *SOLVER_SUITES, "rules", "documents", "files", "commands", "analysis"
 
 # As pip does on install. Without bytecode every timed process would compile the package anew.
 compileall.compile_dir(Path(mdp_cli.__file__).parent, quiet=1)

@@ -42,7 +42,9 @@ def unpacked(folder, name):
 
 
 def measure(path, objective, target, reward):
-    options = {"criterion": "total" if reward else "reach", "target": target} | ({"reward": reward} if reward else {})
+    options = {"criterion": "total" if reward else "reach", "target": target} | (
+        {"reward": reward} if reward else {}
+    )
     formula = f'{"R{" + json.dumps(reward) + "}" if reward else "P"}{objective}=? [F "{target}"]'
     mdp.solve(mdp.load(path, objective=objective, **options))
     fresh = [mdp.load(path, objective=objective, **options) for _ in range(5)]  # nothing is cached in them

@@ -19,7 +19,9 @@ def agrees(ours):
 def total():
     pairs = families.maze()
     goal = pairs.states[pairs.rewards == 0][0]
-    costs = build(pairs._replace(rewards=-pairs.rewards), criterion="total", target=goal, objective="minimize")
+    costs = build(
+        pairs._replace(rewards=-pairs.rewards), criterion="total", target=goal, objective="minimize"
+    )
 
     def rivals(result):
         assert np.isinf(result.values).any()
@@ -62,7 +64,9 @@ def finite():
     pairs = families.inventory()
 
     def rivals(result):
-        return peers.fastest(peers.quantecon_finite(pairs, 365), lambda v: abs(v - result.values).max() <= 2e-6)
+        return peers.fastest(
+            peers.quantecon_finite(pairs, 365), lambda v: abs(v - result.values).max() <= 2e-6
+        )
 
     return "inventory, 365 stages", lambda: build(pairs, discount=pairs.discount, horizon=365), rivals
 

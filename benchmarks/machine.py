@@ -6,6 +6,7 @@ import sys
 import tempfile
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -32,6 +33,10 @@ builders = [model(name) for name in sys.argv[1:]]
 print(once(builders) - once(builders))"""
 
 
+def discounted_model(pairs):
+    return criteria.build(pairs, discount=pairs.discount)
+
+
 def own_bytes(model):
     return sum(array.nbytes for array in model.process.arrays)
 
@@ -46,7 +51,7 @@ def read_bandwidth(threads):
 def bandwidth():
     heading("The backup on garnet", "threads", "time (ms)", "GB/s", "memory (GB/s)", "share", "gain")
     pairs = FAMILIES["garnet"]()
-    model = criteria.build(pairs, discount=pairs.discount)
+    model = discounted_model(pairs)
     values, times = mdp.solve(model).values, []
     for threads in 1, 2:
         with using_threads(threads):
@@ -58,7 +63,7 @@ def bandwidth():
 
 def memory():
     heading("Peak memory of a solve, the model included", "model", "its arrays (MB)", "peak (MB)", "ratio")
-    builders = {name: lambda pairs=family(): criteria.build(pairs, discount=pairs.discount) for name, family in FAMILIES.items()}  # noqa: B008
+    builders = {name: partial(discounted_model, family()) for name, family in FAMILIES.items()}
     for name, build in (builders | dict(case()[:2] for case in criteria.CASES.values())).items():
         mdp.solve(build())
         model = build()

@@ -113,7 +113,9 @@ def mdpsolver(pairs, criterion="discounted"):
 
     def prepare(**options):
         fresh = []
-        for _ in range(1 if pairs.transitions.nnz > 10**5 else 5):  # a second solve would start from the answer
+        for _ in range(
+            1 if pairs.transitions.nnz > 10**5 else 5
+        ):  # a second solve would start from the answer
             fresh.append(library.model())
             fresh[-1].mdp(discount=min(pairs.discount, 0.999999), **lists())
 

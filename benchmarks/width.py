@@ -18,7 +18,9 @@ _MOST_AS_LISTS = 3 * 10**6  # transitions; mdpsolver's lists would take minutes 
 
 def fixed_methods(pairs):
     def prepare(method):
-        return partial(solve, pairs, method=method), lambda result: result.values + (0 if result.converged else math.inf)
+        return partial(
+            solve, pairs, method=method
+        ), lambda result: result.values + (0 if result.converged else math.inf)
 
     return {method: partial(prepare, method) for method in ("mpi", "pi", "vi", "gs")}
 
@@ -33,7 +35,9 @@ def measure(pairs):
         for method in "pi", "gs":
             solve(pairs, method=method, max_iterations=2)
     is_right, cap = checker(pairs, result), LEAD * ours + 0.05
-    rivals = peers.quantecon(pairs) | (peers.mdpsolver(pairs) if pairs.transitions.nnz < _MOST_AS_LISTS else {})
+    rivals = peers.quantecon(pairs) | (
+        peers.mdpsolver(pairs) if pairs.transitions.nnz < _MOST_AS_LISTS else {}
+    )
     peer, fixed = (peers.fastest(each, is_right, cap) for each in (rivals, fixed_methods(pairs)))
     return f"{1000 * ours:,.1f} / {against(ours, peer)} / {against(ours, fixed)}"
 

@@ -58,7 +58,7 @@ class Policy:
         is_sound = (abs(totals - 1) <= 1e-6) & (abs(abs(table).sum(axis=1) - totals) <= 1e-12)
         problems = Problems()
         for state in np.flatnonzero(~is_sound & ~model.terminal)[:MOST_PROBLEMS]:
-            message = f"in state '{model.states[state]}' the policy is not a distribution over the available actions"
+            message = f"state '{model.states[state]}' needs probabilities of its own actions that sum to 1"
             problems.add(message, hint=f"Their probabilities sum to {totals[state]:.9g}.")
         problems.raise_any()
         choices = np.flatnonzero(weights > 0)

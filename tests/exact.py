@@ -128,7 +128,9 @@ def total(links, target=(), miss=-inf):
         is_free = not any(links[member][0] for member in members)
         fate = miss if target else 0 if is_free else inf if gain > 0 else -inf if gain < 0 else None
         fates |= dict.fromkeys(members, fate)
-    fates |= {state: miss for state, link in enumerate(links) if target and not link[1] and state not in target}
+    fates |= {
+        state: miss for state, link in enumerate(links) if target and not link[1] and state not in target
+    }
     for state, found in enumerate(sets):
         met = {fates[other] for other in found if other in fates} - {0}
         if met or state in fates:

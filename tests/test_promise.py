@@ -18,7 +18,14 @@ SEEDS = range(*map(int, os.environ.get("MDP_TEST_SEEDS", "0:40").split(":")))
 SOLVING = ("auto", "vi", "gs", "mpi", "pi", "lp")
 EVALUATING = ("auto", "direct", "iterative", "vi", "gs")
 SWEEPS = ("vi", "gs", "mpi")
-REWARDS = [(-2, -1, 0, 0, 0, 1, 2), (-3, -1, 0, 0), (-2, -1), (0, 0, 0, 0, 1), (-3, -2, -1, -1, 0, 1), (-1, 1)]
+REWARDS = [
+    (-2, -1, 0, 0, 0, 1, 2),
+    (-3, -1, 0, 0),
+    (-2, -1),
+    (0, 0, 0, 0, 1),
+    (-3, -2, -1, -1, 0, 1),
+    (-1, 1),
+]
 UNITS = (1.0, 1.0, 2.0**-40, 2.0**40)
 
 pytestmark = pytest.mark.parametrize("seed", SEEDS)
@@ -127,7 +134,9 @@ def test_average(seed):
     rewards, unit = REWARDS[rng.integers(len(REWARDS))], rng.choice(UNITS)
     small, sign = exact.random_small(rng, rewards, unit, terminals=(0, 0, 0, 1)), rng.choice([-1, 1])
     model = small.model(criterion="average", objective=objective(sign))
-    check(small, model, partial(gains), sign, rng, ("auto", "vi", "pi"), ("auto", "direct", "iterative", "vi"))
+    check(
+        small, model, partial(gains), sign, rng, ("auto", "vi", "pi"), ("auto", "direct", "iterative", "vi")
+    )
 
     result = mdp.solve(model)
     gain, bias = exact.average(small.chain(result.policy))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_cli.engine.chains import restricted
-from mdp_cli.engine.jit import inlined, kernel
+from mdp_cli.engine.jit import i64, inlined, kernel, u32
 from mdp_cli.engine.process import Arrays, Process
 from mdp_cli.engine.threads import in_parts
 from mdp_cli.types import Floats, Index
@@ -198,11 +198,11 @@ def _list_close(
 ) -> tuple[int, int]:
     """Returns the part of `close` that it has filled."""
     offsets, rewards, rows, _, _, _ = arrays
-    end = np.int64(offsets[first])
+    end = i64(offsets[first])
     for state in range(max(first, 0), last):
         start = end
         for choice in range(offsets[state], offsets[state + 1]):
-            close[np.uint32(end)] = choice
+            close[u32(end)] = choice
             end += rewards[choice] + discount * means[rows[choice]] >= enough[state]
         counts[state] = end - start
-    return np.int64(offsets[first]), end
+    return i64(offsets[first]), end

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.jit import i64, kernel, u32
 from mdp_cli.engine.process import Arrays, Process, unsigned
 from mdp_cli.types import Index, Mask
 
@@ -48,7 +48,7 @@ def _tarjan(
     has_row_nodes = len(rank) > count
     visited = found = opened = done = 0
     for root in roots:
-        depth, child = -1, -1 if rank[root] else np.int64(root)
+        depth, child = -1, -1 if rank[root] else i64(root)
         while child >= 0 or depth >= 0:
             if child >= 0:
                 depth, visited = depth + 1, visited + 1
@@ -56,18 +56,18 @@ def _tarjan(
                 rank[child] = lowest[depth] = visited
                 choice_at[depth], entry_at[depth] = offsets[child] if child < count else 0, 0
                 opened += 1
-            node, child, low = np.int64(path[depth]), -1, lowest[depth]
+            node, child, low = i64(path[depth]), -1, lowest[depth]
             is_state = node < count
             for choice in range(choice_at[depth], offsets[node + 1] if is_state else 1):
                 if is_state and len(allowed) and not allowed[choice]:
                     continue
-                row = np.int64(rows[choice]) if is_state else node - count
+                row = i64(rows[choice]) if is_state else node - count
                 via_row = is_state and has_row_nodes
                 start = indptr[row]
                 for step in range(entry_at[depth], 1 if via_row else indptr[row + 1] - start):
-                    other = np.uint32(row + count if via_row else indices[start + step])
+                    other = u32(row + count if via_row else indices[start + step])
                     if not rank[other]:
-                        child, choice_at[depth], entry_at[depth] = np.int64(other), choice, step + 1
+                        child, choice_at[depth], entry_at[depth] = i64(other), choice, step + 1
                         break
                     low = min(low, rank[other])
                     if on_path[other] and other != (node if is_state else path[depth - 1]):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdp_cli.engine.jit import inlined, kernel
+from mdp_cli.engine.jit import inlined, kernel, u32
 from mdp_cli.engine.process import Arrays, Process, unsigned
 from mdp_cli.types import Floats, Index
 
@@ -99,7 +99,7 @@ def _settle(
         for sweep in range(sweeps):
             change, moved, size, ahead = 0.0, 0.0, 0.0, sweep > 0 or not afresh
             for place in range(start, end):
-                state = np.uint32(end - 1 - (place - start) if backwards else place)
+                state = u32(end - 1 - (place - start) if backwards else place)
                 value = _solved_value(arrays, discount, toll, values, state, end if ahead else state)
                 move, scale = abs(value - values[state]), max(abs(value), floor)
                 change, moved, size = max(change, move - goal * scale), moved + move, size + scale

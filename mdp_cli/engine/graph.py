@@ -82,7 +82,7 @@ class Graph:
         return self._spread(counts == 0, allowed, counts).reached, allowed
 
     def sure(self, goal: Mask, within: Mask | None = None) -> tuple[Approach, Mask]:
-        """The states from which some policy reaches the goal with probability 1, and the choices that stay there."""
+        """The states from which some policy is sure to reach the goal, and the choices that stay there."""
         process = self.process
         in_goal = goal[process.owners]
         usable = ~in_goal
@@ -133,11 +133,11 @@ class Graph:
         return reachable(self.process, np.arange(self.process.state_count) == state)
 
     def _drop(self, lost: Mask, usable: Mask, loops: EndComponents | None) -> None:
-        """Takes from `usable` each choice that risks a lost state, and loses the states left with no way out."""
-        owners, group = self.process.owners, np.arange(len(lost), dtype=np.int32)
+        """Takes from `usable` each choice that risks a lost state; a state with no way out is lost too."""
+        owners = self.process.owners
+        group = np.arange(len(lost), dtype=np.int32) if loops is None else loops.leaders()
         exits = usable & ~self._self_loops
         if loops is not None:
-            group = loops.leaders()
             exits &= ~loops.inside
         left = exits & ~lost[owners]
         counts = np.bincount(group[owners[left]], minlength=len(lost)).astype(np.int32)
@@ -212,7 +212,7 @@ def _spread(
     reached: Mask,
     choices: Index,
 ) -> int:
-    """Backward search. A state joins once `needed` of its allowed choices may enter the set, which spends them."""
+    """Backward search. A state joins once `needed` of its allowed choices may enter, which spends them."""
     entering_from, entering, users_from, users, owners = reverse
     seen = np.zeros(len(users_from), np.bool_)
     head = 0

@@ -26,6 +26,11 @@ _ALLOCATORS = frozenset(
     ["arange", "array", "copy", "empty", "empty_like", "full", "ones", "zeros", "zeros_like"]
 )
 
+# Casts for kernels. An unsigned index spares Numba its check for a negative one.
+u32: Any = np.uint32
+u64: Any = np.uint64
+i64: Any = np.int64
+
 _spent = 0.0
 _unregistered: list[Callable[..., Any]] = []
 

@@ -6,7 +6,7 @@ shares, a group that lies along a wall would drift the wrong way, and convergenc
 
 import numpy as np
 
-from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.jit import i64, kernel, u32
 from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import Entries, Groups, System
 from mdp_cli.engine.threads import gather
@@ -103,7 +103,7 @@ def _balance(entries: Entries, leak: Floats, arriving: Floats, visits: Floats, s
         stay[row] = 1 / leaving
     for sweep in range(sweeps):
         for done in range(count):
-            row = np.uint32(done if sweep % 2 else count - 1 - done)
+            row = u32(done if sweep % 2 else count - 1 - done)
             balanced = max(inflow[row], arriving[row]) * stay[row]
             change, visits[row] = balanced - visits[row], balanced
             for entry in range(indptr[row], indptr[row + 1]):
@@ -126,9 +126,9 @@ def _pair(entries: Entries, leak: Floats, labels: Index) -> None:
         free, free_weight, strongest, most = -1, 0.0, -1, 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             if weights[entry] > most:
-                strongest, most = np.int64(indices[entry]), weights[entry]
+                strongest, most = i64(indices[entry]), weights[entry]
             if weights[entry] > free_weight and labels[indices[entry]] < 0:
-                free, free_weight = np.int64(indices[entry]), weights[entry]
+                free, free_weight = i64(indices[entry]), weights[entry]
         label = groups
         if strongest < 0:
             label = unlinked = groups if unlinked < 0 else unlinked

@@ -1,10 +1,10 @@
-"""Copying rows of probabilities into a process: each is checked and rescaled, and equal ones are kept once."""
+"""Copying rows of probabilities into a process: each is checked and rescaled; equal ones are kept once."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_cli.engine.jit import inlined, kernel
+from mdp_cli.engine.jit import i64, inlined, kernel, u32, u64
 from mdp_cli.engine.process import ROUNDOFF, as_index, spans, unsigned
 from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index, Mask
@@ -89,8 +89,8 @@ def _copy(
         source, start, end = starts[row], indptr[row], indptr[row + 1]
         total, least, previous, highest = 0.0, 1.0, -1, 0
         for entry in range(start, end):
-            at = np.uint32(source + entry - start)
-            state, probability = np.int64(indices[at]), data[at]
+            at = u32(source + entry - start)
+            state, probability = i64(indices[at]), data[at]
             new_indices[entry], new_data[entry] = state, probability
             total += probability
             least, highest = min(least, probability), max(highest, state)
@@ -116,7 +116,7 @@ def _copy_by_arrays(
     doubtful: Any,
 ) -> bool:
     indptr, indices, data = copy
-    lengths = np.diff(indptr.view(np.int32))
+    lengths = np.diff(indptr).astype(np.int64)
     row = np.repeat(np.arange(last), lengths)
     at = (starts.astype(np.int64) - indptr[:-1])[row] + np.arange(len(row))
     indices[:], data[:] = stored[1][at], stored[2][at]
@@ -138,8 +138,8 @@ def _are_equal(stored: _Rows, row: int, other: int, count: int) -> bool:
         length and indices[here + length - 1] != indices[there + length - 1]
     ):
         return False
-    different = np.uint64(0)
-    for step in range(np.uint64(count)):
+    different = u64(0)
+    for step in range(u64(count)):
         different |= (indptr[row + step] - here) ^ (indptr[other + step] - there)
     for step in range(length):
         different |= (bits[here + step] ^ bits[there + step]) | (indices[here + step] ^ indices[there + step])
@@ -157,38 +157,32 @@ def _find_equals(first: int, last: int, stored: _Rows, firsts: Index, is_kept: M
     table = np.full(2 * _SLOTS, -1, np.int32)
     row, lag = first, 0
     while row < last:
-        if (
-            lag
-            and row + _RUN <= last
-            and _are_equal(stored, np.uint64(row), np.uint64(row - lag), np.uint64(_RUN))
-        ):
+        if lag and row + _RUN <= last and _are_equal(stored, u64(row), u64(row - lag), u64(_RUN)):
             for step in range(_RUN):
-                firsts[np.uint32(row + step)] = firsts[np.uint32(row + step - lag)]
+                firsts[u32(row + step)] = firsts[u32(row + step - lag)]
             row += _RUN
             continue
         start, end, lag = indptr[row], indptr[row + 1], 0
         if start < end:
-            middle, final = np.uint32((start + end) // 2), np.uint32(end - 1)
-            mark = bits[start] + (bits[middle] >> np.uint64(3)) + (bits[final] >> np.uint64(7))
-            mark += np.uint64(indices[start]) * np.uint64(0x9E3779B1) + np.uint64(indices[final])
-            slot = 2 * np.int64(mark * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(48))
+            middle, final = u32((start + end) // 2), u32(end - 1)
+            mark = bits[start] + (bits[middle] >> u64(3)) + (bits[final] >> u64(7))
+            mark += u64(indices[start]) * u64(0x9E3779B1) + u64(indices[final])
+            slot = 2 * i64(mark * u64(0x9E3779B97F4A7C15) >> u64(48))
             for place in range(slot, slot + 2):
-                if table[place] >= 0 and _are_equal(
-                    stored, np.uint64(row), np.uint64(table[place]), np.uint64(1)
-                ):
+                if table[place] >= 0 and _are_equal(stored, u64(row), u64(table[place]), u64(1)):
                     lag, table[place] = row - table[place], row
                     break
             else:
                 table[slot + 1], table[slot] = table[slot], row
-        firsts[row], is_kept[row] = firsts[row - lag] if lag else np.uint32(row), not lag
+        firsts[row], is_kept[row] = firsts[row - lag] if lag else u32(row), not lag
         row += 1
 
 
 @_find_equals.by_arrays(2e-8)
 def _find_equals_by_arrays(first: int, last: int, stored: _Rows, firsts: Index, is_kept: Mask) -> None:
     indptr, indices, bits = stored
-    lengths = np.diff(indptr.view(np.int32))
-    running = np.append(np.uint64(0), np.cumsum((bits >> np.uint64(8)) * (2 * indices + np.uint64(1))))
+    lengths = np.diff(indptr).astype(np.int64)
+    running = np.append(u64(0), np.cumsum((bits >> u64(8)) * (2 * indices + u64(1))))
     _, earliest, group = np.unique(
         running[indptr[1:]] - running[indptr[:-1]], return_index=True, return_inverse=True
     )

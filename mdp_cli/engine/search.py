@@ -127,7 +127,7 @@ class Search:
         return not process.shares_rows or process.transition_count < 4 * process.size
 
     def _toll(self) -> float:
-        """The change that most states share. A sweep in place would turn this error of level into one of shape."""
+        """The change that most states share. Sweeps in place turn an error of level into one of shape."""
         step, sample = self.step, self.sample
         return float(np.median(step.values[sample] - step.before[sample])) if self.has_one_level else 0.0
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.jit import kernel, u32
 from mdp_cli.engine.systems import Entries, System
 from mdp_cli.types import Floats, Index
 
@@ -47,7 +47,7 @@ def _factor(entries: Entries, leak: Floats, lost: float, middles: Index, inverse
             if other >= row:
                 upper += weights[entry]
                 continue
-            middle, fill = np.uint32(entry + 1), 0.0
+            middle, fill = u32(entry + 1), 0.0
             if indptr[other + 1] - middles[other] <= _LONG_ROW:
                 for back in range(middles[other], indptr[other + 1]):
                     fill += weights[back] if indices[back] != row else 0.0
@@ -61,7 +61,7 @@ def _factor(entries: Entries, leak: Floats, lost: float, middles: Index, inverse
 def _substitute(
     entries: Entries, leak: Floats, middles: Index, inverse: Floats, b: Floats, guess: Floats, move: Floats
 ) -> None:
-    """Solves for the residual of `guess`, and adds the move to it. Each row waits on the last, so that is free."""
+    """Given a guess, solves for its residual and adds the move to it."""
     indptr, indices, weights = entries
     for row in range(len(b)):
         total = b[row]
@@ -74,10 +74,10 @@ def _substitute(
             total += weights[entry] * move[indices[entry]]
         move[row] = total * inverse[row]
     for done in range(len(b)):
-        row = np.uint32(len(b) - 1 - done)
+        row = u32(len(b) - 1 - done)
         total, end = move[row] / inverse[row], indptr[row + 1]
         for back in range(end - middles[row]):  # nearest last, since its value is the last to be ready
-            entry = np.uint32(end - 1 - back)
+            entry = u32(end - 1 - back)
             total += weights[entry] * move[indices[entry]]
         move[row] = total * inverse[row]
         if len(guess):

@@ -9,7 +9,7 @@ from mdp_cli.engine.chains import restricted, sub_process, sweep, under_policy
 from mdp_cli.engine.gauss_seidel import textbook_sweep
 from mdp_cli.engine.process import Process, spans
 from mdp_cli.engine.search import FEW, Search, Step, Steps
-from mdp_cli.types import Floats
+from mdp_cli.types import Floats, Index
 
 _MOST_SWEEPS = 100  # between two backups of modified policy iteration
 _WORTH_A_SHORTLIST = 10**6  # steps in a backup
@@ -41,7 +41,8 @@ def modified_policy_iteration(search: Search, patience: float = np.inf) -> Steps
     if search.begin():
         yield search.shown("value iteration")
     process, stall = search.process, Stall()
-    policy, is_adaptive = np.full(process.state_count, -1, np.int32), patience < np.inf
+    policy: Index = np.full(process.state_count, -1, np.int32)
+    is_adaptive = patience < np.inf
     most_sweeps, creeping, residuals = _MOST_SWEEPS, 0, [search.residual]
     lists_left = 3 if is_adaptive else 0
     while not (search.is_done or stall.is_stuck(search.residual, search.noise)):

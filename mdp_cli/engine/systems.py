@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.jit import kernel
+from mdp_cli.engine.jit import i64, kernel, u32
 from mdp_cli.engine.process import Process, grouped, spans, unsigned
 from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index
@@ -112,14 +112,14 @@ def _split(first: int, last: int, stored: Entries, rows: Index, scale: float, en
     new_indptr, new_indices, weights = entries
     for state in range(max(first, 0), last):
         start, end = indptr[rows[state]], indptr[rows[state] + 1]
-        lower, upper = new_indptr[state], np.int64(new_indptr[state])
+        lower, upper = new_indptr[state], i64(new_indptr[state])
         for entry in range(start, end):
             upper += indices[entry] < state
         for entry in range(start, end):
             other = indices[entry]
-            place = np.uint32(lower if other < state else upper)
+            place = u32(lower if other < state else upper)
             new_indices[place], weights[place] = other, scale * data[entry] * (other != state)
-            lower, upper = np.uint32(lower + (other < state)), upper + (other >= state)
+            lower, upper = u32(lower + (other < state)), upper + (other >= state)
 
 
 @_split.by_arrays(4e-8)
@@ -139,7 +139,7 @@ def _merge(stored: Entries, runs: Index, rows: Index, labels: Index, scales: Flo
     indptr, indices, data = stored
     new_indptr, new_indices, weights = merged
     sums = np.zeros(len(runs))
-    used = np.uint32(0)
+    used = u32(0)
     for new in range(len(runs) - 1):
         start = used
         for member in range(runs[new], runs[new + 1]):
@@ -150,7 +150,7 @@ def _merge(stored: Entries, runs: Index, rows: Index, labels: Index, scales: Flo
                     continue
                 if sums[column] == 0:
                     new_indices[used] = column
-                    used = np.uint32(used + 1)
+                    used = u32(used + 1)
                 sums[column] += weight
         stride = 1 if used - start < 32 else (used - start) // 3  # Shell's sort: most rows are very short
         while stride:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from mdp_cli.engine.process import MAX_ENTRIES
@@ -93,7 +94,7 @@ def _whole_numbers(name: str, given: Any, length: int) -> Index:
     return _of_length(name, array if array.dtype in (np.int32, np.int64) else array.astype(np.int64), length)
 
 
-def _of_length(name: str, array: Any, length: int) -> Any:
+def _of_length(name: str, array: NDArray[Any], length: int) -> NDArray[Any]:
     if array.shape != (length,):
         raise InputError(f"{name} has shape {array.shape}, but P calls for ({length},)")
     return array

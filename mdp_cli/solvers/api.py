@@ -13,7 +13,7 @@ from mdp_cli.solvers.problem import Problem
 from mdp_cli.solvers.run import DEFAULT_TOLERANCE, INTERRUPTED, Run
 from mdp_cli.solvers.solution import Guess, is_converged, neatened
 
-_ROUNDING = "Double precision cannot prove the tolerance for this model."
+_ROUNDING = "Double precision cannot prove the tolerance for this model. The bound given does hold."
 _MOST_NEATENED = 1000
 
 
@@ -32,7 +32,7 @@ def solve(
     """Optimal values and a policy that attains them, both within `error_bound` of the truth.
 
     `initial` is an earlier result, a policy, or a value per state. `q` adds action values to `to_dict()`.
-    `trace` is True, or the numbers of the states to trace. Ctrl-C raises `Interrupted`, with the result so far.
+    `trace` is True, or the numbers of the states to trace. Ctrl-C raises `Interrupted`, which has a result.
     """
     run = make_run(model, False, method, tolerance, max_iterations, time_limit, trace)
     with using_threads(threads), run.limits.catching_interrupt():

@@ -106,7 +106,7 @@ def _as_rule(model: Model, policy: Any) -> Policy:
         array.dtype.kind in "iu" or (array.dtype.kind == "f" and np.all(array == np.rint(array)))
     ):
         return Policy.from_actions(model, array)
-    hint = "Give an action number per state, a (states, actions) array of probabilities, 'uniform', a result, or what load_policy returns."
+    hint = "Give an action per state, a (states, actions) array, 'uniform', a result, or a loaded policy."
     raise InputError("this is not a policy", hint=hint)
 
 

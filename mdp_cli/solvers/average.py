@@ -54,7 +54,7 @@ def conserving(process: Process, solution: Solution) -> Mask:
 def _best_routes(
     graph: Graph, components: EndComponents, gains: Gains, run: Run, tolerance: float
 ) -> Solution:
-    """The gain of each state, and a policy that earns it, if each component earns the middle of its bounds."""
+    """Each state's gain and a policy that earns it, if each component earns the middle of its bounds."""
     process = graph.process
     worth = np.append(gains.middle, 0.0) if process.can_end else gains.middle
     if worth.min() == worth.max():
@@ -88,9 +88,9 @@ class _Finish:
     def improve(self, policy: Index, usable: Mask) -> tuple[Index, Floats]:
         process, gains = self._relative, self._gains
         classes = self._closed_classes(policy)
-        if classes.count == 1 == self._components.count and self._components.labels.min() >= 0:
-            if np.array_equal(policy, gains.choices):
-                return policy, gains.bias - gains.bias[np.argmax(classes.labels >= 0)]
+        is_unichain = classes.count == 1 == self._components.count and self._components.labels.min() >= 0
+        if is_unichain and np.array_equal(policy, gains.choices):
+            return policy, gains.bias - gains.bias[np.argmax(classes.labels >= 0)]
         pinned = gains.bias - gains.bias.take(classes.leaders())
         closed, bias = classes.labels >= 0, None
         while True:

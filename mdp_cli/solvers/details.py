@@ -64,7 +64,7 @@ class SolutionDetails(Details):
         return q
 
     def _held(self, q: Floats, values: Floats) -> Floats:
-        """The value of keeping to each action until the state changes, which no uniformisation rate enters."""
+        """The value of keeping to each action until the state changes. No uniformisation rate enters it."""
         process, discount = self._process, self._model.step_discount
         entries, offsets = spans(process.indptr, process.rows)
         choices = np.repeat(np.arange(process.choice_count), np.diff(offsets))

@@ -47,7 +47,7 @@ class Enclosure:
         return None if raised is None else -raised
 
     def ceiling(self, policy: Index, room: float, is_patient: bool) -> Floats | None:
-        """Builds on the steps that `floor` found. It is of use up to `room` times as far out as that floor."""
+        """Builds on the steps that `floor` found, and is of use up to `room` times as far out as that."""
         process, values = self._search.process, self._values
         push = self._push(self._search.step.values - values)
         pushed = values + push * self._steps

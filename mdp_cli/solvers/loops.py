@@ -24,7 +24,8 @@ class Loops:
 
 def classify_loops(graph: Graph, usable: Mask, run: Run) -> Loops:
     process = graph.process
-    rewards, earning = process.rewards, np.full(process.state_count, -1, np.int32)
+    rewards = process.rewards
+    earning: Index = np.full(process.state_count, -1, np.int32)
     usable = usable & ~process.ending
     if (usable & (rewards > 0)).any():
         components = graph.end_components(usable)

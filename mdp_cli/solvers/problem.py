@@ -111,7 +111,8 @@ class Problem:
         reason = fault.reason
         if fault.state is not None:
             reason = reason.replace("{state}", f"state '{model.states[fault.state]}'")
-        message = f"the total has no meaning because of the loop through {names} (action '{model.actions[action]}'): {reason}"
+        loop = f"the loop through {names} (action '{model.actions[action]}')"
+        message = f"the total has no meaning because of {loop}: {reason}"
         remedy = (
             "Check the signs of its rewards"
             if model.settings.has_target

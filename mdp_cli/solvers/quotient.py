@@ -44,7 +44,7 @@ class Quotient:
             kept &= ~self._loops.inside
         self._origins = np.flatnonzero(kept)
         self._is_whole = self._loops is None and len(self._origins) == whole.choice_count
-        self._labels = np.arange(whole.state_count, dtype=np.int32)
+        self._labels: Index = np.arange(whole.state_count, dtype=np.int32)
         self.process = whole if self._is_whole or not self._open.any() else self._reduce()
 
     def _reduce(self) -> Process:
@@ -99,7 +99,9 @@ class Quotient:
         if self._is_whole:
             return Ending(self.process, may_loop, start).solve(run, guess)
         if start is not None:
-            start = np.bincount(self._labels[self._open], start[self._open], self.process.state_count)
+            start = np.bincount(self._labels[self._open], start[self._open], self.process.state_count).astype(
+                float
+            )
         ending = Ending(
             self.process, may_loop, start if start is not None and start.any() else None, bool(self._loops)
         )
@@ -162,7 +164,7 @@ class Quotient:
         return Step(step.method, self._lift(step.values, self._known), self._lift_choices(step.choices, None))
 
     def _lift_choices(self, choices: Index, equals: Mask | None) -> Index:
-        """Within a loop, each state takes its first good choice if that really leaves, or else heads for one."""
+        """In a loop, each state takes its first good choice if that really leaves, or heads for one."""
         whole, process = self._whole, self.process
         if self._loops is None:
             return np.where(
