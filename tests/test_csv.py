@@ -3,7 +3,7 @@ from itertools import product
 
 import pytest
 
-from mdp_cli import load
+from mdp_cli import load, solve
 from mdp_cli.formats.sheets.guarding import guard, unguard
 from mdp_cli.formats.sheets.sheet import MAX_COLUMNS, read_numbers
 from tests.foreign_cases import either_path, notes, read, refusal, table, write  # noqa: F401
@@ -71,6 +71,12 @@ AS_SAVED = {
     "typeset minus": CLEAN.replace("-1", "−1"),
     "blank reward": CLEAN.replace(",0\n", ",\n"),
     "short row": CLEAN.replace(",0\n", "\n"),
+    "short rows and CRLF": CLEAN.replace(",0\n", "\n")
+    .replace("worn,run", "# worn\nworn,run")
+    .replace("\n", "\r\n"),
+    "short rows and quotes": CLEAN.replace(",0\n", "\n").replace("good,run", '"good",run'),
+    "only percentages": CLEAN.replace("0.75", "75%").replace("0.25", "25%").replace(",1,", ",100%,"),
+    "a rate that is not one of transitions": each_row(lambda cells: [*cells, "rate"]),
     "other order": each_row(lambda cells: cells[::-1]),
     "extra columns": each_row(lambda cells: ["id", *cells, '"a, b"']),
     "pandas index": "," + HEADER + "".join(f"{n},{row}\n" for n, row in enumerate(ROWS.split())),
@@ -268,3 +274,26 @@ def test_options_are_neither_guessed_nor_ignored(options, expected):
 )
 def test_a_file_of_numbers(text, expected):
     assert read_numbers(write("n.csv", text)).tolist() == expected
+
+
+def test_a_point_among_semicolons_may_mark_thousands():
+    rows = "state;action;next;p;reward\na;go;a;1;1.500\n"
+    assert "m.csv:2: '1.500' may be a fraction or" in refusal("m.csv", rows, discount=0.5)
+    assert table(csv(rows + "a;wait;a;1;2.25\n"))["a"]["go"][0] == 1.5
+
+
+RATES = "up,run,down,2,1\ndown,fix,up,3,0\n"
+CONTINUOUS = "time: continuous\ncriterion: average\ntransitions: rates.csv\n"
+
+
+@pytest.mark.parametrize("header", ["", "State,Action,Next,Rate (per hour),Reward\n"])
+def test_rates_in_continuous_time(header):
+    write("rates.csv", header + RATES)
+    assert solve(read("m.yaml", CONTINUOUS)).values == pytest.approx(3 / 5 * 2)
+
+
+def test_rates_and_probabilities_are_not_taken_for_each_other():
+    rates = HEADER.replace("probability", "rate") + RATES
+    assert "m.csv:1: a column of rates needs continuous time" in refusal("m.csv", rates, discount=0.5)
+    write("rates.csv", HEADER + RATES)
+    assert "rates.csv:1: no column is headed 'rate'" in refusal("m.yaml", CONTINUOUS)

@@ -275,3 +275,22 @@ def test_a_fault_neither_causes_nor_hides_a_wrong_sum(outcomes):
 def test_a_loaded_table_still_knows_its_lines():
     model = table(NESTED)
     assert str(model.locate(model.states.find("low"), model.actions.find("recharge"))) == "m.yaml:11"
+
+
+@pytest.mark.parametrize(
+    "rows", ["transitions:\n  - [a, go, a, 1,5]", "transitions: {a: {go: }}\nevents: [[a, a, 1,5]]"]
+)
+def test_a_rate_with_a_decimal_comma_is_not_read_as_two_numbers(rows):
+    text = f"time: continuous\ncriterion: average\n{rows}\n"
+    assert_refused(text, 4, "'1,5' may be one number or two", "1.5 or 1, 5")
+    assert solve(read(text.replace(", ", ","))).values == pytest.approx(5)
+
+
+@pytest.mark.parametrize("outcomes", ["{a: {p: 1, reward: 2}}", "{to: {a: 1}, reward: 2}"])
+def test_outcomes_nested_in_a_mapping_are_pointed_to_a_list(outcomes):
+    assert_refused(f"discount: 0.5\ntransitions:\n  a:\n    go: {outcomes}\n", 4, "a mapping", "go in a list")
+
+
+def test_a_mapping_is_no_parameter():
+    text = "discount: 0.5\nparameters: {fee: {low: 1, high: 2}}\ntransitions: {a: {go: a}}\n"
+    assert_refused(text, 2, "for 'fee', but found a mapping", "index a list")

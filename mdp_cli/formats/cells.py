@@ -103,7 +103,8 @@ class Cells:
 
     def numbers(self, blank: float | None = None) -> Floats:
         self.notation.learn(self[row] for row in range(min(len(self), 100)))
-        plain = _comma_numbers(self.values) if "," in self.notation.marks else self.plain
+        marks = self.notation.marks or self.notation.usual_marks
+        plain = _comma_numbers(self.values) if "," in self.notation.marks or "." not in marks else self.plain
         if plain is not None:
             return plain
         codes, texts = self.distinct()
@@ -164,6 +165,8 @@ def _plain_numbers(values: Any) -> Floats | None:
         sample = values[:1000]
         if not (trimmed := pc.ascii_trim_whitespace(sample)).equals(sample):
             values = pc.ascii_trim_whitespace(values)
+        if pc.any(pc.ends_with(trimmed, "%")).as_py():
+            trimmed, values = (pc.replace_substring_regex(each, "%$", "e-2") for each in (trimmed, values))
         trimmed.cast("float64")  # failing on every cell of a long column is slow
         return np.asarray(values.cast("float64").combine_chunks().to_numpy())
     except ValueError:

@@ -19,7 +19,7 @@ class Notation:
     """How one file spells its numbers. `marks` gathers the decimal marks that it is seen to use."""
 
     commas: bool = False  # a number may hold a comma
-    usual_mark: str = "."  # taken for a decimal mark, as a point is, while none has been seen
+    usual_marks: str = "."  # taken for decimal marks while none has been seen
     evaluate: Callable[[str], float] | None = None  # for text that is no number
     marks: set[str] = field(default_factory=set)
 
@@ -49,7 +49,7 @@ class Notation:
         if not self.commas:
             return text
         if doubtful := _COULD_BE_THOUSANDS.fullmatch(text):
-            if doubtful[1] not in (self.marks or {".", self.usual_mark}):
+            if doubtful[1] not in (self.marks or self.usual_marks):
                 raise Ambiguous(f"'{text}' may be a fraction or a number of thousands")
         elif grouped := _GROUPED.fullmatch(text):
             text = text.replace(grouped[1], "")

@@ -14,6 +14,9 @@ from mdp_cli.formats.documents.parameters import Constants
 from mdp_cli.types import Floats, Index, Mask
 
 Layouts = Sequence[tuple[str, ...]]  # the columns of a row that is a list, for each length that it may have
+_LIST_THEM = (
+    "Several outcomes with rewards go in a list, each as {to: state, p: probability, reward: amount}."
+)
 
 
 class Coded(NamedTuple):
@@ -75,7 +78,8 @@ class Columns:
     def cell(self, entry: int, name: str) -> Node:
         row = self.node(entry)
         fields = row.known_fields(self._keys) if row.is_mapping else {}
-        return fields.get(name) or row.holding(self.values[name][entry])
+        value = self.values[name][entry]
+        return fields[name] if name in fields and fields[name].value == value else row.holding(value)
 
     def names(self, name: str) -> Coded:
         if name not in self.values:
@@ -115,9 +119,8 @@ class Columns:
                 values[entry] = str(value).lower()
             elif isinstance(value, list | dict):
                 with self.problems.catching():
-                    raise self.cell(entry, name).expected(
-                        wanted, "Put it in quotes if it starts with [ or {."
-                    )
+                    hint = _LIST_THEM if isinstance(value, dict) else "Put it in quotes if it starts with [."
+                    raise self.cell(entry, name).expected(wanted, hint)
         if self.problems.found and not set(map(type, values)) <= {str, type(None)}:
             self.problems.raise_any()
         return values

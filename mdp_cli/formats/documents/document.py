@@ -45,8 +45,8 @@ class Places:
         """BLOCK for text under a YAML `|`, FOLDED for text that YAML joined from several lines."""
         return ""
 
-    def comments(self, route: Route) -> list[tuple[str, Location]]:
-        """What YAML may have taken for a comment on the lines of this value."""
+    def search(self, route: Route, pattern: str) -> list[tuple[str, Location]]:
+        """The first match on each line of this value's YAML, for what parsing drops: comments and spacing."""
         return []
 
     def lends_anchors(self, key: str) -> bool:
@@ -116,7 +116,12 @@ class Node:
 
     @property
     def comments(self) -> list[tuple[str, Location]]:
-        return self._places.comments(self.path)
+        """What YAML may have taken for a comment on the lines of this value."""
+        found = self.search(r"(?<!\S)#.*")
+        return [] if found and self.style == BLOCK else found
+
+    def search(self, pattern: str) -> list[tuple[str, Location]]:
+        return self._places.search(self.path, pattern)
 
     @property
     def is_mapping(self) -> bool:

@@ -125,9 +125,10 @@ class Constants(Mapping[str, Any]):
         if node.is_mapping:
             from mdp_cli.formats.sheets.sheet import read_numbers
 
-            if "file" not in (fields := node.fields(FILE_KEYS)):
-                raise node.expected("a number, a list or {file: NAME.csv}")
-            return read_numbers(named_file(fields["file"], folder)).tolist()
+            if not node.known_fields(FILE_KEYS):
+                hint = "Give each number a parameter of its own, or index a list."
+                raise node.expected("a number, a list or {file: NAME.csv}", hint)
+            return read_numbers(named_file(node.fields(FILE_KEYS)["file"], folder)).tolist()
         if node.is_list:
             with suppress(TypeError):
                 if all(map(_DECIMAL.fullmatch, node.value)):

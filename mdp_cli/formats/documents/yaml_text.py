@@ -89,12 +89,12 @@ class _YamlPlaces(Places):
             return ""
         return BLOCK if value.style == BLOCK else FOLDED if value.last_line > value.line else ""
 
-    def comments(self, route: Route) -> list[tuple[str, Location]]:
-        if "#" not in self._text or self.style(route) == BLOCK or not (last := _leaf(self.placed(route), -1)):
+    def search(self, route: Route, pattern: str) -> list[tuple[str, Location]]:
+        if not re.search(pattern, self._text) or not (last := _leaf(self.placed(route), -1)):
             return []
         first = self.locate(route).line or 1
         lines = enumerate(LINE_END.split(self._text)[first - 1 : last.last_line], first)
-        found = ((re.search(r"(?<!\S)#.*", text), line) for line, text in lines)
+        found = ((re.search(pattern, text), line) for line, text in lines)
         return [(match[0], Location(self.whole.file, line)) for match, line in found if match]
 
     def lends_anchors(self, key: str) -> bool:

@@ -18,6 +18,7 @@ _HEADINGS = {
     "next_state": "nextstate next idstateto stateto tostate to destination successor newstate nextstateid "
     "stateprime sprime snext nexts target s2 sp",
     "probability": "probability prob transitionprobability probabilities p pr chance",
+    "rate": "rate rates transitionrate",
     "reward": "reward rewards payoff r",
     "cost": "cost costs",
     "terminal": "terminal isterminal terminated done",
@@ -44,6 +45,8 @@ def read_columns(
     else:
         found = {role: sheet.column(*names) for role, names in synonyms.items()}
         columns = {role: cells for role, cells in found.items() if cells is not None}
+        if "probability" in columns and "rate" not in needed:
+            columns.pop("rate", None)  # some other rate, such as one of interest
         unused = [cells for cells in sheet.columns if cells.what and cells not in columns.values()]
         _check_headings(columns, needed, [cells.what for cells in unused], sheet.top)
     if not len(sheet):
@@ -75,7 +78,8 @@ def _check_headings(
     """Refuses a header that lacks a column, or in which one seems to be misspelt."""
     from difflib import get_close_matches
 
-    absent = [role for role in ("state", "action", "next_state", "probability") if role not in columns]
+    weight = "rate" if "rate" in needed else "probability"
+    absent = [role for role in ("state", "action", "next_state", weight) if role not in columns]
     if "reward" not in columns and "cost" not in columns:
         absent += ["reward", "cost"]
     for role in absent:

@@ -21,6 +21,7 @@ MAX_TITLE_ROWS = 50
 MAX_COLUMNS = 20_000
 _DELIMITERS = "\t;,|"
 _BYTES_PER_CELL = 8
+_MOST_PADDING = 10  # cells left out of the average row
 _END = "\ue000"  # a private character, put on a last line to reveal an open quote
 
 HeaderTest = Callable[[list[str]], bool]
@@ -76,12 +77,19 @@ def read_sheet(source: FileName, is_header: HeaderTest) -> Sheet:
     columns = None
     if width > 1 and arrow_pays(len(data) // _BYTES_PER_CELL):
         columns = _arrow_columns(data, delimiter, skipped, width)
+        if columns is None and (padded := _padded(data, delimiter, width)) is not None:
+            columns = _arrow_columns(padded, delimiter, skipped, width)
     if columns is None:
         columns = _python_columns(list(rows()), width, name, complete=data.endswith((b"\n", b"\r")))
-    notation = Notation(commas=True, usual_mark="," if delimiter == ";" else ".")
+    notation = Notation(commas=True, usual_marks="." if delimiter != ";" else _semicolon_marks(data))
     headings = header or ["number"] * width
     cells = [Cells(column, locate, what, notation) for column, what in zip(columns, headings, strict=True)]
     return Sheet(header, cells, locate, Location(name, first.line))
+
+
+def _semicolon_marks(data: bytes) -> str:
+    """Where semicolons are usual, 1.500 is a number of thousands, unless another number shows otherwise."""
+    return ".," if re.search(rb"\.(?:(?<=\b0\.)\d|\d\d?\b|\d{4})", data) else ","
 
 
 def read_numbers(source: FileName) -> Floats:
@@ -178,7 +186,7 @@ def _python_columns(rows: list[_Row], width: int, name: str, complete: bool) -> 
             raise InputError(f"{counts}: '{excerpt(surplus)}' is left over", location, hint)
         if row is rows[-1] and not complete and len(row.cells) < width:
             raise InputError(counts, location, "The file seems to be cut short. If not, end its last line.")
-        if (padding := padding + width - len(row.cells)) > 10 * len(rows) + MAX_COLUMNS:
+        if (padding := padding + width - len(row.cells)) > _MOST_PADDING * len(rows) + MAX_COLUMNS:
             raise InputError(counts, location, "Give every row as many cells as the first.")
         row.cells = (row.cells + [""] * width)[:width]
     return [[row.cells[column] for row in rows] for column in range(width)]
@@ -212,6 +220,21 @@ def _arrow_columns(data: bytes, delimiter: str, skipped: int, width: int) -> lis
         if len(fillers):
             table = table.take(to_arrow(np.delete(np.arange(len(table)), fillers)))
     return list(table.columns) if len(table) else None
+
+
+def _padded(data: bytes, delimiter: str, width: int) -> bytes | None:
+    """The file with blank cells added to its short lines, such as comments. None if that would not help."""
+    array = np.frombuffer(data, np.uint8)
+    is_end, is_delimiter = array == ord("\n"), array == ord(delimiter)
+    if b'"' in data:
+        is_bare = ~np.logical_xor.accumulate(array == ord('"'))
+        is_end, is_delimiter = is_end & is_bare, is_delimiter & is_bare
+    ends = np.flatnonzero(is_end)
+    missing = (width - 1 - np.diff(np.flatnonzero(is_delimiter).searchsorted(ends), prepend=0)).clip(0)
+    if not 0 < missing.sum() <= _MOST_PADDING * len(ends):
+        return None
+    ends -= array[np.maximum(ends - 1, 0)] == ord("\r")
+    return np.insert(array, ends.repeat(missing), ord(delimiter)).tobytes()
 
 
 def _has_stray_quotes(data: bytes) -> bool:

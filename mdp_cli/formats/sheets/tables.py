@@ -31,7 +31,7 @@ class Transitions:
     state: Index  # this and the next five: an entry per outcome
     action: Index
     following: Index
-    probability: Floats
+    probability: Floats  # in continuous time, the rate
     reward: Floats | None
     cost: Floats | None
     terminal: Mask
@@ -55,9 +55,18 @@ class Rewards:
     locate: Callable[[int], Location]
 
 
-def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Transitions:
-    layouts = [("state", "action", "next_state", "probability", "reward")[:width] for width in (4, 5)]
-    columns, top, unused = read_columns(source, ("state", "next_state"), layouts, evaluate)
+def read_transitions(
+    source: FileName, evaluate: Evaluate | None = None, continuous: bool = False
+) -> Transitions:
+    weight = "rate" if continuous else "probability"
+    layouts = [("state", "action", "next_state", weight, "reward")[:width] for width in (4, 5)]
+    needed = ("state", "next_state", "rate") if continuous else ("state", "next_state")
+    columns, top, unused = read_columns(source, needed, layouts, evaluate)
+    if "rate" in columns and not continuous:
+        hint = "Name this file under 'transitions' in a YAML model that has 'time: continuous'."
+        raise InputError("a column of rates needs continuous time", top, hint)
+    if "probability" in columns and continuous:
+        raise InputError("in continuous time an outcome has no probability", top, "Keep only the rates.")
     if "idoutcome" in columns and len(models := columns["idoutcome"].distinct()[1]) > 1:
         message = f"the column idoutcome numbers {len(models)} alternative models"
         raise InputError(message, top, "Keep the rows of one of them.")
@@ -67,12 +76,12 @@ def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Tran
         numbering = pool.submit(columns["state"].followed_by(columns["next_state"]).distinct)
         flagged = _flags(columns["terminal"]) if "terminal" in columns else np.zeros(count, bool)
         action, actions = columns["action"].distinct() if "action" in columns else (flagged * 0, ["#0"])
-        probability = _probabilities(columns["probability"]) if "probability" in columns else np.ones(count)
+        probability = _probabilities(columns[weight]) if weight in columns else np.ones(count)
         amounts = _amounts(columns)
         codes, states = numbering.result()
     state, following = np.split(codes, 2)
 
-    if absent := [role for role in ("probability", "action") if role not in columns]:
+    if absent := [role for role in ("probability", "action") if role not in columns and not continuous]:
         totals = np.bincount(first_seen(pair_keys(state, action))[0], probability)
         if np.any(totals > 1.5):  # so this is neither a certain model nor a chain
             raise no_column(absent[0], [cells.what for cells in unused], top)
@@ -86,7 +95,7 @@ def read_transitions(source: FileName, evaluate: Evaluate | None = None) -> Tran
     columns["state"].require(~_is(state, states, ""), "the state is missing", "Repeat it on every row.")
     for what, missing in ("action", _is(action, actions, "")), ("next state", nowhere):
         columns["state"].require(own | ~missing, f"the {what} is missing", "Every transition needs one.")
-    columns["state"].require(own | ~np.isnan(probability), "the probability is missing, or is not a number")
+    columns["state"].require(own | ~np.isnan(probability), f"the {weight} is missing, or is not a number")
 
     rows, own_rows = np.flatnonzero(~own), np.flatnonzero(own)
     if len(own_rows):

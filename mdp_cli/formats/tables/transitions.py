@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from mdp_cli.errors import Problems
+from mdp_cli.errors import InputError, Problems
 from mdp_cli.formats.documents.columns import Coded, read_rows
 from mdp_cli.formats.documents.document import Node
 from mdp_cli.formats.documents.header import COST, PLAIN, REWARD, Header
@@ -26,6 +26,8 @@ def read_transitions(node: Node, header: Header, declared: Container[str], probl
     if node.is_mapping:
         return Nested(node, header, declared, problems).entries()
     layout = ("from", "action", "to", weight_key(header), PLAIN)
+    if header.continuous:
+        _refuse_decimal_commas(node)
     columns = read_rows(node, ROW_KEYS, [layout[:4], layout], problems)
     return entries_of(columns, required(columns, "from"), required(columns, "action"), header)
 
@@ -37,14 +39,23 @@ def read_events(node: Node, header: Header, problems: Problems) -> Entries:
     if not node.is_list:
         raise node.expected("a list such as [{from: up, to: down, rate: 0.1}]")
     layout = ("from", "to", "rate", PLAIN)
+    _refuse_decimal_commas(node)
     columns = read_rows(node, EVENT_KEYS, [layout[:3], layout], problems)
     return entries_of(columns, columns.names("from"), columns.names("action"), header)
 
 
-def _from_file(node: Node, header: Header) -> Entries:
-    from mdp_cli.formats.sheets.tables import read_transitions as read_sheet
+def _refuse_decimal_commas(rows: Node) -> None:
+    """In [a, go, b, 1,5] only the spacing tells the rate 1.5 from the rate 1 and the reward 5."""
+    for text, location in rows.search(r"(?<=, )\d+,\d+(?= *])"):
+        message = f"'{text}' may be one number or two"
+        raise InputError(message, location, f"Write {text.replace(',', '.')} or {text.replace(',', ', ')}.")
 
-    table = read_sheet(named_file(node, header.folder), header.constants.evaluate_number)
+
+def _from_file(node: Node, header: Header) -> Entries:
+    from mdp_cli.formats.sheets import tables
+
+    file = named_file(node, header.folder)
+    table = tables.read_transitions(file, header.constants.evaluate_number, header.continuous)
     listed = table.states[: int(table.state.max(initial=-1)) + 1]
     return Entries(
         state=Coded(table.state, listed),
