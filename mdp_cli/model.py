@@ -41,7 +41,7 @@ class Context:
     description: str | None = None
     origin: Path | str | None = None  # an absolute path, or text such as "gym:Taxi-v4"
     parameters: Mapping[str, Any] = field(default_factory=dict)  # numbers and nested lists
-    reads_discount: bool = False  # an expression uses the discount, so changing it needs a rebuild
+    settings_read: tuple[str, ...] = ()  # those that expressions use, so that changing them needs a rebuild
     grid: GridLayout | None = None
     source: Source | None = None
     condition: Callable[[str], Mask] | None = None  # the states in which an expression holds
@@ -89,7 +89,7 @@ class Model(Context):
         return self.settings.discount
 
     def with_discount(self, discount: float) -> "Model":
-        """The same arrays under another discount that suits the criterion. See `reads_discount`."""
+        """The same arrays under another discount that suits the criterion. See `settings_read`."""
         options = replace(self.options, discount=discount)
         return replace(self, settings=replace(self.settings, discount=discount), options=options)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mdp_cli import load, save, solve
+from mdp_cli import InputError, load, save, solve
 from tests.foreign_cases import members, refusal, table, within_memory, write
 from tests.test_convert import MODELS
 
@@ -99,3 +99,14 @@ def test_a_bomb_is_refused_unread():
         file.writelines([bytes(2**20)] * 70)
     with within_memory(5):
         assert "unpacks to more than the limit" in refusal("m.npz", Path("bomb").read_bytes())
+
+
+@pytest.mark.parametrize("key", ["horizon", "discount"])
+def test_a_setting_that_expressions_used_cannot_change(key, tmp_path):
+    text = f"horizon: 2\ndiscount: 0.5\ntransitions: [[a, go, a, 1, {key}]]\n"
+    (tmp_path / "m.yaml").write_text(text)
+    save(load(tmp_path / "m.yaml"), stored := tmp_path / "m.npz")
+    with pytest.raises(InputError, match=f"--{key} cannot apply"):
+        load(stored, **{key: 1})
+    other = "discount" if key == "horizon" else "horizon"
+    assert getattr(load(stored, **{other: 1}).settings, other) == 1

@@ -61,7 +61,7 @@ class Cases:
 
 def _suits(model: Model, discount: float) -> bool:
     """Whether the model's arrays and criterion hold under this discount."""
-    if model.reads_discount or model.settings.continuous:
+    if "discount" in model.settings_read or model.settings.continuous:
         return False
     if model.settings.criterion == "finite":
         return 0 <= discount <= 1

@@ -110,9 +110,11 @@ def _draft(header: dict[str, Any], arrays: _Arrays, source: FileName, options: O
     _require(grid is None or list(grid.moves) == list(islice(actions, len(grid.moves) + 1)), "moves")
 
     stated = {key: _typed(header["settings"].get(key), kind, key) for key, kind in _SETTINGS.items()}
-    if header["reads_discount"] and options.discount not in (None, stated["discount"]):
-        message = "--discount cannot apply: this model's numbers were computed from its discount"
-        raise InputError(message, location, "Convert the model again with that discount.")
+    for key in header["settings_read"]:
+        if getattr(options, key) not in (None, stated[key]):
+            option = f"--{key.replace('_', '-')}"
+            message = f"{option} cannot apply: this model's numbers were computed from its {key}"
+            raise InputError(message, location, f"Convert the original model again, with that {option}.")
     declared = Declared(
         **stated,
         continuous=bool(header["continuous"]),
@@ -135,7 +137,7 @@ def _draft(header: dict[str, Any], arrays: _Arrays, source: FileName, options: O
         description=_typed(header["description"], str, "description"),
         origin=origin_of(source),
         parameters=dict(header["parameters"]),
-        reads_discount=bool(header["reads_discount"]),
+        settings_read=tuple(header["settings_read"]),
         labels={name: arrays.get(f"label_{number}", bool, count) for number, name in labels},
         grid=grid,
         source=_source(arrays, owners[live], taken, count),

@@ -98,7 +98,7 @@ class Header:
             "description": self._word("description"),
             "origin": origin_of(self._source),
             "parameters": self.parameters,
-            "reads_discount": "discount" in self.constants.used,
+            "settings_read": tuple(key for key in SETTINGS if key in self.constants.used),
         }
 
     def _define_setting(self, key: str, parameters: list[str]) -> None:

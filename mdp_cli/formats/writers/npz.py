@@ -39,7 +39,7 @@ def write_npz(model: Model, unstated: frozenset[str]) -> Written:
         "continuous": settings.continuous,
         "costs": settings.reward_sign < 0,
         "parameters": dict(model.parameters),
-        "reads_discount": model.reads_discount,
+        "settings_read": model.settings_read,
         "labels": list(model.labels),
         "grid": None if grid is None else {"symbols": grid.symbols, "moves": dict(grid.moves)},
         "states": _store_names(model.states, "state", arrays, BY_CELL if grid else None),
