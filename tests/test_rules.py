@@ -416,3 +416,18 @@ def test_a_small_model_loads_no_heavy_library():
         "print(sorted({'numba', 'scipy.stats', 'scipy.special'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_draw_or_let_may_hide_an_outer_one(load):
+    model = load("""
+state: {x: 0..1}
+let: {bonus: 100 + x, twice: 2 * bonus}
+actions:
+  play:
+    random: {d: bernoulli(0.5)}
+    let: {bonus: 10 * d}
+    outcomes:
+      - {p: bonus / 10, random: {d: 'uniform(2, 4)'}, reward: d + bonus + twice}
+      - {p: 1 - d}
+""")
+    assert model.process.rewards == pytest.approx([(3 + 10 + 200) / 2, (3 + 10 + 202) / 2])

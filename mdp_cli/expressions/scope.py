@@ -12,7 +12,8 @@ from mdp_cli.expressions.frames import Failures, Frame, Term, record
 from mdp_cli.expressions.lists import Lists, from_array, from_items, take
 from mdp_cli.expressions.syntax import Locate, is_name
 
-LABEL = "a label"  # the one role whose name an inner scope may take for itself
+LABEL = "a label"  # an inner scope may take its name for anything
+DRAW, LET = "a draw", "a let"  # and these, for a draw or a let of its own
 _MOST_WAITING = 40
 _BUILT_IN = {"inf": np.float64(np.inf)} | {
     spelling: np.bool_(value) for value in (True, False) for spelling in (str(value), str(value).lower())
@@ -67,6 +68,12 @@ class Scope:
             return "a parameter"
         return self._roles.get(name) or (self._outer.role(name) if self._outer else None)
 
+    def key(self, name: str) -> str:
+        """What frames call a name of this scope: it gets a prime for each outer draw or let that it hides."""
+        if self._outer is None:
+            return name
+        return self._outer.key(name) + "'" * (self._outer._roles.get(name) in (DRAW, LET))
+
     def is_free(self, name: str) -> bool:
         """Whether the name could stand for a word."""
         return self.role(name) in (None, "a word", LABEL) and name not in _BUILT_IN
@@ -75,7 +82,9 @@ class Scope:
         if not is_name(name):
             hint = "Use letters, digits and _, begin with a letter, and avoid and, or, not, if, else and in."
             raise InputError(f"'{name}' cannot be the name of {role}", locate(), hint)
-        if (earlier := self.role(name)) not in (None, LABEL):
+        earlier = self.role(name)
+        is_hiding = name not in self._roles and {earlier, role} <= {DRAW, LET}
+        if earlier not in (None, LABEL) and not is_hiding:
             message = f"'{name}' is declared twice: as {earlier} and as {role}"
             raise InputError(message, locate(), "Rename one of them.")
         self._roles[name], self._pending[name] = role, (resolve, locate)

@@ -8,7 +8,7 @@ from typing import Any
 from mdp_cli.errors import InputError, Problems, did_you_mean
 from mdp_cli.expressions.checking import declare_words
 from mdp_cli.expressions.frames import Term
-from mdp_cli.expressions.scope import LABEL, Scope
+from mdp_cli.expressions.scope import LABEL, LET, Scope
 from mdp_cli.expressions.syntax import Locate, is_name, parse
 from mdp_cli.formats.documents.document import Keys, Node
 from mdp_cli.formats.documents.header import MODEL_KEYS, Header
@@ -104,7 +104,7 @@ class _Reader:
             raise InputError("'state' has no variables", self._locate("state")(), hint)
         for role, entries, read in (
             ("a state variable", variables, self._variable),
-            ("a let", lets, self._let),
+            (LET, lets, self._let),
         ):
             for name, node in entries:
                 with self.problems.catching():

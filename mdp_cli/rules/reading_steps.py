@@ -8,7 +8,7 @@ from typing import Any
 from mdp_cli.errors import Problems, did_you_mean
 from mdp_cli.expressions.checking import declare_words, kind_of
 from mdp_cli.expressions.frames import Term
-from mdp_cli.expressions.scope import Scope, constant, variable
+from mdp_cli.expressions.scope import DRAW, LET, Scope, constant, variable
 from mdp_cli.formats.documents.document import Keys, Node
 from mdp_cli.rules import program as ops
 from mdp_cli.rules.program import Action, Operation, Step
@@ -37,7 +37,7 @@ STEP_KEYS = (
 )
 ACTION_KEYS = STEP_KEYS + Keys("choose", "then")
 OUTCOME_KEYS = STEP_KEYS + Keys("p prob probability", "rate")
-_ROLES = {"choose": "a choice", "random": "a draw", "let": "a let"}
+_ROLES = {"choose": "a choice", "random": DRAW, "let": LET}
 _OUT_OF_SIGHT = {
     "choose": "A choice is seen by its own action and by that action's own 'then'.",
     "random": "A draw belongs to its own step. Use it there, or keep it in a state variable.",
@@ -155,7 +155,8 @@ class StepReader:
         readers = {"choose": self._choice, "random": self._draw, "let": self._let}
         for key, read in readers.items():
             for name, node in _entries(fields, key):
-                names.scope.define(name, _ROLES[key], partial(read, name, node, names), place_of(node))
+                resolve = partial(read, names.scope.key(name), node, names)
+                names.scope.define(name, _ROLES[key], resolve, place_of(node))
                 outer.elsewhere[name] = _OUT_OF_SIGHT[key]
         bound = [*_entries(fields, "choose"), *_entries(fields, "random")]
         if len(bound) > MOST_BINDINGS:

@@ -33,7 +33,7 @@ STYLE: dict[str, Any] = {
 }
 # Okabe and Ito's palette
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#000000")
-BLUE, ORANGE, GREEN, RED = COLOURS[:4]
+BLUE, ORANGE, _, RED = COLOURS[:4]
 SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.18, 1, 256)))
 INFINITIES = {-np.inf: "#d9d9d9", np.inf: "#ffd9ec"}
 MOST_MARKERS = 60
