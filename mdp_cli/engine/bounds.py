@@ -127,7 +127,7 @@ def recentred(process: Process, discount: float, values: Floats) -> Process:
 
     Its rewards are r + γ·Pv − v, in about 79 bits. Solving it mends what doubles lost in `values`.
     """
-    unit = 2.0 ** (max(int(np.frexp(abs(values).max())[1]), -900) - 26)
+    unit = 2.0 ** (max(int(np.frexp(abs(values).max())[1]), -900) - 25)
     coarse = np.rint(values / unit) * unit
     fine = values - coarse
     head = np.rint(process.data * 2.0**26) / 2.0**26
@@ -146,8 +146,9 @@ def recentred(process: Process, discount: float, values: Floats) -> Process:
     rows, owners = process.rows, process.owners
     lost = (1 - discount) * (exact + rest)[rows]
     jump, small = exact[rows] - coarse[owners], rest[rows] - fine[owners]
-    rewards = (process.rewards - lost) + (jump + small)
-    error = 6 * ROUNDOFF * (abs(process.rewards) + abs(lost) + abs(jump) + abs(small))
+    near = process.rewards + jump  # the jump is exact, and so is this sum where the two cancel
+    rewards = near + (small - lost)
+    error = 6 * ROUNDOFF * (abs(near) + abs(lost) + abs(small))
     error += 2 * row_rounding(process) * rest_size[rows] + _UNDERFLOW * bool(values.any())
     if process.blur:
         error += 2 * process.blur * _spreads(process, values)[rows]

@@ -12,11 +12,18 @@ from mdp_cli.types import Floats, Index, Mask
 
 
 def under_policy(
-    process: Process, choices: Index, offsets: Index | None = None, weights: Floats | None = None
+    process: Process,
+    choices: Index,
+    offsets: Index | None = None,
+    weights: Floats | None = None,
+    cancels: bool = False,
 ) -> Process:
-    """With `offsets` and `weights`, state s mixes the choices from offsets[s] to offsets[s + 1]."""
+    """With `offsets` and `weights`, state s mixes the choices from offsets[s] to offsets[s + 1].
+
+    `cancels` takes rewards that cancel but for rounding as 0, so that a free loop is not worth infinity.
+    """
     if weights is not None and offsets is not None:
-        return _mixed(process, choices, offsets, weights)
+        return _mixed(process, choices, offsets, weights, cancels)
     chain, count = restricted(process, choices), len(choices)
     indptr = np.zeros(count + 1, np.int32)
     np.cumsum(gather(process.row_lengths, chain.rows), out=indptr[1:])
@@ -39,15 +46,14 @@ def sub_process(process: Process, choices: Index, offsets: Index) -> Process:
     return replace((restricted if process.shares_rows else under_policy)(process, choices), offsets=offsets)
 
 
-def _mixed(process: Process, choices: Index, offsets: Index, weights: Floats) -> Process:
+def _mixed(process: Process, choices: Index, offsets: Index, weights: Floats, cancels: bool) -> Process:
     count = len(offsets) - 1
     mixing = sparse.csr_array((weights, process.rows[choices], offsets), shape=(count, process.row_count))
     blur = (2 * int(np.diff(offsets).max()) + 4) * ROUNDOFF
     paid = weights * process.rewards[choices]
     rewards, error = np.add.reduceat(paid, offsets[:-1]), blur * np.add.reduceat(abs(paid), offsets[:-1])
     error[np.diff(offsets) == 1] = 0
-    # Rewards that cancel are 0: rounding must not make a free loop worth infinity.
-    cancelled = abs(rewards) <= error
+    cancelled = (abs(rewards) <= error) & cancels
     rewards[cancelled] = error[cancelled] = 0
     places = np.arange(count + 1, dtype=np.int32)
     chain = Process.of(places, rewards, places[:-1], mixing @ process.matrix)

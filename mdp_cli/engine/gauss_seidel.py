@@ -39,12 +39,9 @@ def settle(
     _settle(process.arrays, *arguments, work=4 * process.transition_count)
 
 
-def sweep_both_ways(process: Process, discount: float, values: Floats, toll: float) -> None:
+def sweep_in_place(process: Process, discount: float, values: Floats, toll: float, backwards: bool) -> None:
     edges, numbers = np.array([0, len(values)], np.uint32), (float(discount), float(toll), 0.0, 1.0)
-    for backwards in False, True:
-        _settle(
-            process.arrays, edges, numbers, values, False, (1, 1), backwards, work=process.transition_count
-        )
+    _settle(process.arrays, edges, numbers, values, False, (1, 1), backwards, work=process.transition_count)
 
 
 @kernel
@@ -104,7 +101,7 @@ def _settle(
                 move, scale = abs(value - values[state]), max(abs(value), floor)
                 change, moved, size = max(change, move - goal * scale), moved + move, size + scale
                 values[state] = value
-            if end - start == 1 or (ahead and not change > 0):
+            if end - start == 1 or sweep > grace + 2 * patience or (ahead and not change > 0):
                 break
             # Give up on a block that would not be done within its share of the patience.
             if sweep > grace and not moved * (moved / earlier) ** (min(patience, sweeps) / 2) <= goal * size:

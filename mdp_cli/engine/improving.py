@@ -10,7 +10,7 @@ from mdp_cli.engine.search import FEW, Search, Step, Steps
 from mdp_cli.engine.systems import System
 
 _MOST_SETBACKS = 8
-_SLOW_IMPROVEMENT = 12  # iterations, after which sweeps in place join in
+_SLOW_IMPROVEMENT = 12  # iterations, after which the states are sorted for sweeps in place
 
 
 def policy_iteration(search: Search) -> Steps:
@@ -25,6 +25,16 @@ def policy_iteration(search: Search) -> Steps:
         yield Step("policy iteration", search.step.before, search.policy)
     for step in improvement(search, exactly=True):
         yield step._replace(method="policy iteration")
+
+
+def improvement_from_policy(search: Search) -> Steps:
+    """Values only rise from those of the search's policy, so a loop that earns just nothing does no harm."""
+    assert search.policy is not None
+    search.begin()
+    if search.process.state_count > 1000:
+        search.sort_states()
+    _evaluate(search, System.of_policy(search.process, search.discount, search.policy))
+    return improvement(search, exactly=True)
 
 
 def linear_programming(search: Search) -> Steps:
@@ -60,15 +70,16 @@ def _evaluation(search: Search, solver: Solver) -> Steps:
 def improvement(search: Search, exactly: bool) -> Steps:
     """Policy iteration, with each evaluation only as exact as the residual calls for unless `exactly`."""
     least, setbacks, since_least, total = np.inf, 0, 0, -np.inf
-    system = None
+    system, share = None, 1.0
     for iteration in count():
         if search.is_done or setbacks > _MOST_SETBACKS:
             return
-        is_lagging = iteration >= _SLOW_IMPROVEMENT and search.residual > 1e4 * search.aim
-        if is_lagging and not exactly and search.is_cheap_to_settle:
-            system = None
-            search.sort_states()
-            search.settle()  # carries an improvement further than one step
+        if iteration and share and not exactly and search.is_cheap_to_settle:
+            if iteration == _SLOW_IMPROVEMENT and search.residual > 1e4 * search.aim:
+                system = None
+                search.sort_states()
+            if search.edges is not None:
+                search.sweep_twice()  # mends local errors, and carries an improvement further than one step
         previous, policy = search.policy, search.improved_policy()
         share = 1.0 if previous is None else np.count_nonzero(previous != policy) / len(policy)
         if share or system is None:

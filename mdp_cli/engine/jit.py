@@ -21,6 +21,7 @@ _REPEATS = 12  # a kernel that is called once is likely to be called about this 
 _LOAD_SECONDS_ONCE_IMPORTED = 0.002
 _PYTHON_STEP_SECONDS = 8e-7
 _ARRAY_STEP_SECONDS = 2e-9
+_CALL_SECONDS = 3e-5
 
 _ALLOCATORS = frozenset(
     ["arange", "array", "copy", "empty", "empty_like", "full", "ones", "zeros", "zeros_like"]
@@ -68,7 +69,7 @@ class Kernel(Generic[Returned]):
 
     def compiles_for(self, work: int) -> bool:
         step = self._array_step_seconds if self._by_arrays else _PYTHON_STEP_SECONDS
-        if self.compiled is None and worth_compiling(work * step):
+        if self.compiled is None and worth_compiling(work * step + _CALL_SECONDS):
             self.compiled = _compile(self._function)
         return self.compiled is not None
 

@@ -41,7 +41,7 @@ def automatic(search: Search) -> Steps:
 
 def _opening(search: Search, patience: float) -> Steps:
     if search.discount < 1 and _flows_one_way(search) and search.is_cheap_to_settle:
-        search.sweep_both_ways()
+        search.sweep_twice()
         yield search.shown("Gauss-Seidel")
     if search.discount < 1:
         yield from modified_policy_iteration(search, patience)

@@ -15,8 +15,8 @@ from mdp_cli.types import Floats, Index
 _COARSEST = 100
 _ONE_VISIT = 400  # unknowns; below this a second visit costs more in calls than it gains
 _LARGEST_GROUP = 4
-_LUMPING = 0.6
-_VISIT_SWEEPS = 4
+_LUMPING = 0.68
+_VISIT_SWEEPS = 8
 
 
 class Multigrid:

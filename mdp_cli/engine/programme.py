@@ -15,5 +15,11 @@ def least_ceiling(process: Process, discount: float) -> Floats | None:
     owner = sparse.csr_array((np.ones(count), process.owners, np.arange(count + 1)), shape=shape)
     unit = float(abs(np.maximum.reduceat(process.rewards, process.offsets[:-1])).max()) or 1.0
     gains = discount * process.matrix[process.rows] - owner
-    answer = linprog(np.ones(shape[1]), gains, -process.rewards / unit, bounds=(None, None), method="highs")
+    answer = linprog(
+        np.ones(shape[1]),
+        gains,
+        np.minimum(-process.rewards, 1e18 * unit) / unit,
+        bounds=(None, None),
+        method="highs",
+    )
     return answer.x * unit if answer.success else None

@@ -9,7 +9,7 @@ import numpy as np
 from mdp_cli.engine.bellman import Backup, backup, choice_values
 from mdp_cli.engine.bounds import backup_rounding, row_rounding
 from mdp_cli.engine.chains import ends_in_order
-from mdp_cli.engine.gauss_seidel import settle, sweep_both_ways
+from mdp_cli.engine.gauss_seidel import settle, sweep_in_place
 from mdp_cli.engine.graph import Graph
 from mdp_cli.engine.linear import Solver
 from mdp_cli.engine.ordering import Renumbering, flow_order, order_by_value
@@ -131,9 +131,11 @@ class Search:
         step, sample = self.step, self.sample
         return float(np.median(step.values[sample] - step.before[sample])) if self.has_one_level else 0.0
 
-    def sweep_both_ways(self) -> None:
-        values = self.step.values.copy()
-        sweep_both_ways(self.process, self.discount, values, self._toll())
+    def sweep_twice(self) -> None:
+        """With the flow if that is known, and otherwise once each way."""
+        values, toll = self.step.values.copy(), self._toll()
+        for backwards in False, self.edges is None:
+            sweep_in_place(self.process, self.discount, values, toll, backwards)
         self.advance(values)
 
     def settle(self, afresh: bool = False) -> None:

@@ -55,7 +55,7 @@ def modified_policy_iteration(search: Search, patience: float = np.inf) -> Steps
             return
         if creeping >= 2 and is_adaptive and search.is_cheap_to_settle:
             # An improvement has been moving one state at a time: carry it as far as it goes.
-            search.sweep_both_ways()
+            search.sweep_twice()
             creeping = 0 if search.residual < residuals[-1] / 3 else -2 * len(residuals)
         if switched := np.count_nonzero(policy != search.step.choices):
             policy = search.step.choices

@@ -84,7 +84,7 @@ class System:
             np.empty(most),
         )
         _merge(self.entries, groups.offsets, groups.members, groups.labels, shares, merged, work=self.size)
-        entries = indptr, indices[: indptr[-1]], weights[: indptr[-1]]
+        entries = indptr, indices[: indptr[-1]].copy(), weights[: indptr[-1]].copy()
         return System(entries, groups.sums(self.leak, shares))
 
 

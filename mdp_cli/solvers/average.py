@@ -12,7 +12,7 @@ from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.solvers.gains import Gains, component_gains
 from mdp_cli.solvers.quotient import Quotient
 from mdp_cli.solvers.run import Run
-from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution, scale_of
+from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution
 from mdp_cli.types import Floats, Index, Mask
 
 
@@ -24,18 +24,20 @@ def solve_average(process: Process, run: Run, guess: Guess) -> Solution:
         gains = component_gains(process, components, run, guess)
     else:
         gains = Gains(np.zeros(1), np.zeros(1), np.zeros(process.state_count), process.offsets[:-1])
-    tolerance = run.tolerance_at(scale_of(process, gains.middle, gains.width))
+    tolerance = run.tolerance_at(gains.least_size or min(float(abs(process.rewards).max()), 1.0))
     routed = _best_routes(graph, components, gains, run, tolerance)
-    bound = (routed.bound + gains.width) * (1 + 4 * ROUNDOFF)
-    finish = _Finish(graph, components, gains, routed.values, run)
+    # Only the components that are worth staying in count towards the bound.
+    counts = components.spread(gains.high, -np.inf) >= routed.values - routed.bound
+    width = float(np.max(components.spread(gains.high - gains.low, 0.0), where=counts, initial=0))
+    bound = (routed.bound + width) * (1 + 8 * ROUNDOFF)
+    finish = _Finish(graph, components, gains, routed.values, width, run)
 
-    policy, bias = finish.improve(
-        routed.choices, conserving(process, replace(routed, bound=bound)) | process.marked(routed.choices)
-    )
+    usable = conserving(process, replace(routed, bound=bound)) | process.marked(routed.choices)
+    policy, bias = finish.improve(routed.choices, usable)
     if routed.bound and not np.array_equal(policy, routed.choices):
         earned = finish.gains_of(policy, tolerance)
         wider = bound + earned.bound + float(np.max(routed.values - earned.values, initial=0))
-        if wider <= max(tolerance, 2 * bound):
+        if wider <= max(tolerance, 4 * bound, 1e-10 * float(abs(routed.values).max())):
             bound = wider
         else:  # a choice that seemed to keep the gain loses a little of it very many times
             policy, bias = finish.improve(routed.choices, process.marked(routed.choices))
@@ -71,18 +73,18 @@ def _best_routes(
         process.with_rewards(np.zeros(process.choice_count)),
     )
     routed = quotient.solve(run.aside(tolerance * 1e-4), NO_GUESS, may_loop=False)
-    return replace(routed, bound=max(routed.bound, ROUNDOFF * float(abs(worth).max())))
+    return replace(routed, bound=max(routed.bound, ROUNDOFF * float(abs(routed.values).max())))
 
 
 class _Finish:
     """Makes the policy best for reward plus bias. Closed classes keep their choices or else are left."""
 
     def __init__(
-        self, graph: Graph, components: EndComponents, gains: Gains, values: Floats, run: Run
+        self, graph: Graph, components: EndComponents, gains: Gains, values: Floats, width: float, run: Run
     ) -> None:
         process = graph.process
         self._graph, self._components, self._gains, self._run = graph, components, gains, run
-        self._values = values
+        self._values, self._width = values, width
         self._relative = process.with_rewards(process.rewards - values.take(process.owners))
 
     def improve(self, policy: Index, usable: Mask) -> tuple[Index, Floats]:
@@ -99,7 +101,7 @@ class _Finish:
             )
             q = np.where(usable, choice_values(process, 1.0, bias), -np.inf)
             best = np.maximum.reduceat(q, process.offsets[:-1])
-            margin = 4 * (gains.width + backup_rounding(process, float(abs(bias).max())))
+            margin = 4 * (self._width + backup_rounding(process, float(abs(bias).max())))
             leaving = closed & (best > q[policy] + margin)
             switched = np.where(leaving, process.first_of(q == best.take(process.owners)), policy)
             kept = closed & ~classes.containing(leaving)
@@ -110,9 +112,8 @@ class _Finish:
 
     def _best_until_closed(self, known: Floats, guess: Guess, usable: Mask) -> tuple[Index, Floats]:
         assert guess.policy is not None
-        process, gains = self._relative, self._gains
-        quotient = Quotient(self._graph, known, guess.policy, usable, process=process)
-        return quotient.search(self._run.limits, guess, 2 * gains.width)
+        quotient = Quotient(self._graph, known, guess.policy, usable, process=self._relative)
+        return quotient.search(self._run.limits, guess, 2 * self._width)
 
     def gains_of(self, policy: Index, tolerance: float) -> Solution:
         chain = restricted(self._graph.process, policy).with_rewards(np.zeros(len(policy)))

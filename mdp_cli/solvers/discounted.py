@@ -26,7 +26,7 @@ def solve_discounted(process: Process, discount: float, run: Run, guess: Guess =
 
 
 def _tolerance(process: Process, run: Run, solution: Solution) -> float:
-    return run.tolerance_at(scale_of(process, solution.values, solution.bound))
+    return run.tolerance_at(scale_of(process, solution))
 
 
 def _converge(search: Search, run: Run, base: Floats | None) -> Solution:

@@ -44,7 +44,7 @@ class Ending:
 
     def _excess(self, run: Run, solution: Solution) -> float:
         """How many times too wide the bound is."""
-        tolerance = run.tolerance_at(scale_of(self.process, solution.values, solution.bound))
+        tolerance = run.tolerance_at(scale_of(self.process, solution))
         excess = solution.bound / tolerance if tolerance else np.inf if solution.bound else 0.0
         if self.start is None:
             return excess

@@ -43,12 +43,14 @@ class Induction:
                     share * self.horizon / (self.horizon - stage),
                     0,
                 )
-            if stage == 0 or run.stopped or not step.size < np.inf:
+            if not step.size < np.inf:
+                raise OverflowError
+            if stage == 0 or run.stopped:
                 break
         if not run.phases:
             run.phases.append(_METHOD)
-        if stage > 0 or not bound < np.inf:
-            return Solution(np.nan_to_num(values), choices, np.inf, following=following, changes=changes)
+        if stage > 0:
+            return Solution(values, choices, np.inf, following=following, changes=changes)
         bound *= 1 + 4 * ROUNDOFF * (self.horizon + 1)
         errors = None
         if self.is_probability:

@@ -35,12 +35,14 @@ class Gains:
 
     @property
     def width(self) -> float:
-        return float(np.max(self.high - self.low)) * (1 + 4 * ROUNDOFF)
+        """The widest enclosure, less what the mere writing down of its ends accounts for."""
+        return max(float(np.max(self.high - self.low - 8 * ROUNDOFF * abs(self.high))), 0.0)
 
     @property
     def least_size(self) -> float:
-        """The least that the largest gain can be in size."""
-        return max(float(self.low.max()), -float(self.high.min()), 0.0)
+        """The least that the best gain can be in size, or if that may be 0, any gain."""
+        best = max(float(self.low.max()), -float(self.high.max()), 0.0)
+        return best or max(-float(self.high.min()), 0.0)
 
     @property
     def middle(self) -> Floats:

@@ -54,10 +54,14 @@ class Problem:
         )
 
     def solve(self, run: Run, guess: Guess) -> Solution:
-        with np.errstate(over="ignore", invalid="ignore"):  # the bound is infinite if anything overflows
-            solution = self._solve(run, guess)
-        if np.isnan(solution.values).any() or not solution.bound >= 0:
-            raise InputError("the values are too large for double precision", hint="Scale the rewards down.")
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                solution = self._solve(run, guess)
+            if np.isnan(solution.values).any() or not solution.bound >= 0:
+                raise OverflowError
+        except OverflowError:
+            hint = "Scale the rewards down."
+            raise InputError("the values are too large for double precision", hint=hint) from None
         if self.model.settings.criterion == "average" or not self.model.terminal.any():
             return solution
         is_paid = self.model.terminal & np.isfinite(solution.values)
@@ -67,7 +71,10 @@ class Problem:
 
     def scale(self, solution: Solution) -> float:
         final = 0.0 if self.model.final is None else float(abs(self.model.final).max())
-        return scale_of(self.process, solution.values, solution.bound, final)
+        if self.policy is not None:
+            rule = self.policy[0] if isinstance(self.policy, list) else self.policy
+            solution = replace(solution, choices=rule.choices)
+        return scale_of(self.process, solution, final)
 
     def _solve(self, run: Run, guess: Guess) -> Solution:
         model, settings = self.model, self.model.settings
@@ -93,7 +100,8 @@ class Problem:
     def _under(self, rule: Policy | None) -> Process:
         if rule is None:
             return self.process
-        return under_policy(self.process, rule.choices, rule.offsets, rule.weights)
+        is_total = self.model.settings.criterion == "total"
+        return under_policy(self.process, rule.choices, rule.offsets, rule.weights, is_total)
 
     def _located(self, fault: MeaninglessSum) -> InputError:
         model, choice = self.model, fault.choice

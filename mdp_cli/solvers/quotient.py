@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdp_cli.engine.graph import EndComponents, Graph
-from mdp_cli.engine.methods import automatic
+from mdp_cli.engine.improving import improvement_from_policy
 from mdp_cli.engine.process import Process, as_index, grouped
 from mdp_cli.engine.search import Search, Step
 from mdp_cli.solvers.ending import Ending
@@ -126,7 +126,7 @@ class Quotient:
             return self._fixed, self._known
         search = Search(self.process, 1.0, *(guess if self._is_whole else self._lower(guess)))
         search.goal = goal
-        for _ in automatic(search):
+        for _ in improvement_from_policy(search):
             if limits.are_reached():
                 break
         policy, values = search.outer_policy(search.improved_policy()), search.outer(search.step.values)

@@ -46,12 +46,20 @@ class MeaninglessSum(Exception):
         self.reason, self.states, self.choice, self.state = reason, states, choice, state
 
 
-def scale_of(process: Process, values: Floats, bound: float, final: float = 0.0) -> float:
-    """The largest finite value in size, or the largest amount paid if no value can be told from 0."""
-    largest = float(np.max(abs(values), where=np.isfinite(values), initial=0))
-    if largest > bound:
-        return largest - bound
-    return max(float(abs(process.rewards).max()), final) if bound < np.inf else 0.0
+def scale_of(process: Process, solution: Solution, final: float = 0.0) -> float:
+    """The largest finite value in size, or if no value can be told from 0, the largest amount paid.
+
+    A reward that is not collected counts for at most 1, or a huge penalty would excuse any error.
+    """
+    values, bound = solution.values, solution.bound
+    largest = max(float(values.max()), -float(values.min()))
+    if largest == np.inf:
+        largest = float(np.max(abs(values), where=np.isfinite(values), initial=0))
+    if largest > bound or bound == np.inf:
+        return max(largest - bound, 0.0)
+    return max(
+        float(abs(process.rewards[solution.choices]).max()), min(float(abs(process.rewards).max()), 1), final
+    )
 
 
 def is_converged(run: Run, bound: float, scale: float, is_cut_short: bool) -> bool:
