@@ -1,7 +1,9 @@
 """Names of states and actions, made on demand."""
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -89,3 +91,9 @@ class NumberedNames(Names):
 
     def suggest(self, name: str) -> str | None:
         return f"They are numbered from 0 to {self._count - 1}."
+
+
+def distinct(values: Iterable[Any]) -> tuple[Index, list[Any]]:
+    """The position of each value among the distinct ones, and those in order of first appearance."""
+    position: dict[Any, int] = defaultdict(itertools.count().__next__)
+    return np.fromiter(map(position.__getitem__, values), np.int64), list(position)

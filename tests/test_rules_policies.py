@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import mdp_cli
+
 MODEL = """
 discount: 0
 parameters: {top: 3}
@@ -74,3 +76,22 @@ def test_a_policy_has_parameters_of_its_own(evaluate):
 def test_mistakes_name_the_rule_and_a_state(evaluate, rule, words):
     message = evaluate(f"policy: [{rule}]", status=1)
     assert "rule.yaml:2" in message and words in message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Stock;Mode;Action;q\n0;slow;order;0,5\n1;slow;order;1\n",
+        "q,mode,stock\n1,slow,1\n0.5,slow,0\n",
+        "stock,mode,action\n0,slow,order(q=0.5)\n1,slow,order(q=1)\n",
+    ],
+)
+def test_a_spreadsheet_with_a_column_for_each_variable(text, tmp_path):
+    rules = "state: {stock: 0..1, mode: [slow]}\nactions: {order: {choose: {q: [0, 0.5, 1]}, reward: q}}\n"
+    (tmp_path / "m.yaml").write_text(rules)
+    (policy := tmp_path / "p.csv").write_text(text)
+    model = mdp_cli.load(tmp_path / "m.yaml", discount=0.5)
+    assert mdp_cli.evaluate(model, mdp_cli.load_policy(policy, model)).values == pytest.approx([1, 2])
+    policy.write_text(text.replace("slow", "fast", 1))
+    with pytest.raises(mdp_cli.InputError, match=r"p\.csv:2: unknown state 'stock=.,mode=fast'"):
+        mdp_cli.load_policy(policy, model)

@@ -88,7 +88,7 @@ class PolicyFile:
 
     def _stages(self, model: Model) -> list[Node | Decisions | None]:
         if isinstance(self.body, Rows):
-            if (stages := self.body.stages("action", model.actions)) is None:
+            if (stages := self.body.stages("action", model)) is None:
                 raise self.whole.error("no column is headed 'action'")
             return list(stages)
         if "stages" in self.fields and (listed := self.fields["stages"].elements()):
@@ -117,7 +117,7 @@ class PolicyFile:
 
     def _values(self, model: Model) -> Decisions | None:
         if isinstance(self.body, Rows):
-            stages = self.body.stages("value", model.actions)
+            stages = self.body.stages("value", model)
             return stages[0] if stages else None
         if "values" in self.fields:
             return _keyed(self.fields["values"])

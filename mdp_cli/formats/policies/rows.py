@@ -12,11 +12,12 @@ import numpy as np
 
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName, display_name
-from mdp_cli.formats.documents.columns import distinct
 from mdp_cli.formats.documents.document import Keys, Node, parse_document
 from mdp_cli.formats.policies.binding import Decisions
-from mdp_cli.formats.sheets.sheet import fold, read_sheet
-from mdp_cli.names import Names
+from mdp_cli.formats.policies.variables import named_columns
+from mdp_cli.formats.sheets.sheet import Sheet, fold, read_sheet
+from mdp_cli.model import Model
+from mdp_cli.names import Names, distinct
 from mdp_cli.types import Index
 
 ROW_KEYS = Keys(
@@ -30,9 +31,12 @@ class Rows:
     locate: Callable[[int], Location]
     whole: Node
     is_text: bool = False
+    headless: Sheet | None = None  # a file whose columns only the model can tell
 
-    def stages(self, name: str, actions: Names) -> list[Decisions] | None:
+    def stages(self, name: str, model: Model) -> list[Decisions] | None:
         """The states with their entry in this column, for each stage. The rows of a trace are left out."""
+        if self.headless is not None:
+            return _without_header(self.headless, self.whole, model).stages(name, model)
         states, entries = self.column("state"), self.column(name)
         if states is None:
             raise self.whole.error(
@@ -41,7 +45,7 @@ class Rows:
         if entries is None:
             return None
         if self.is_text and name == "action":
-            entries = _with_mixtures(entries, actions)
+            entries = _with_mixtures(entries, model.actions)
         rows = np.arange(len(states))
         if iterations := self.column("iteration"):
             rows = np.flatnonzero([not iteration for iteration in iterations])
@@ -112,9 +116,20 @@ def read_csv(source: FileName) -> Rows:
         source, lambda cells: "state" in cells and len({*map(ROW_KEYS.find, cells)} - {None}) > 1
     )
     whole = Node.at(None, Location(display_name(source)))
-    if sheet.header is None and len(sheet.columns) != 2:
+    if sheet.header is None:
+        return Rows(lambda name: None, sheet.locate, whole, headless=sheet)
+    return _headed(sheet, sheet.header, whole)
+
+
+def _without_header(sheet: Sheet, whole: Node, model: Model) -> Rows:
+    if (columns := named_columns(sheet, model)) is not None:
+        return Rows(columns.get, lambda row: sheet.locate(row + 1), whole, is_text=True)
+    if len(sheet.columns) != 2:
         raise whole.error("cannot tell the columns", "Give the file a header such as: state,action")
-    header = sheet.header or ["state", "action"]
+    return _headed(sheet, ["state", "action"], whole)
+
+
+def _headed(sheet: Sheet, header: list[str], whole: Node) -> Rows:
     positions = {name: header.index(heading) for name, heading in _roles(header, whole).items()}
 
     def column(name: str) -> list[Any] | None:
