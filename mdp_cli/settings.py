@@ -8,8 +8,9 @@ from typing import Any
 from mdp_cli.errors import InputError, Location, did_you_mean
 
 CRITERIA = ("discounted", "finite", "total", "reach", "average")
+SETTINGS = ("discount", "discount_rate", "horizon")  # those that are numbers
 MAX_HORIZON = 10**8
-_OBJECTIVES = {
+OBJECTIVES = {
     spelling: f"{stem}imize" for stem in ("max", "min") for spelling in (stem, f"{stem}imize", f"{stem}imise")
 }
 
@@ -83,7 +84,7 @@ def resolve_settings(declared: Declared, options: Options) -> Settings:
         from_option = getattr(options, key, None) is not None
         return InputError(message, None if from_option else declared.locate(key), hint)
 
-    values = {key: chosen(key) for key in ("discount", "discount_rate", "horizon")}
+    values = {key: chosen(key) for key in SETTINGS}
     values["target"] = options.target or declared.has_target or None
     values["final"] = declared.has_final or None
     _check_ranges(values, declared.continuous, fault)
@@ -101,9 +102,9 @@ def resolve_settings(declared: Declared, options: Options) -> Settings:
 
     only_costs = declared.has_costs and not declared.has_rewards
     objective = chosen("objective") or ("minimize" if only_costs and criterion != "reach" else "maximize")
-    if objective.lower() not in _OBJECTIVES:
+    if objective.lower() not in OBJECTIVES:
         raise fault("objective", f"unknown objective '{objective}'", "Write maximize or minimize.")
-    minimize = _OBJECTIVES[objective.lower()] == "minimize"
+    minimize = OBJECTIVES[objective.lower()] == "minimize"
     costs = minimize or only_costs
     return Settings(
         criterion=criterion,

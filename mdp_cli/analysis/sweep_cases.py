@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING, Any
 from mdp_cli.errors import InputError
 from mdp_cli.formats.loading import load_model
 from mdp_cli.model import Model
-from mdp_cli.settings import Options
+from mdp_cli.settings import SETTINGS, Options
 
 if TYPE_CHECKING:
     from mdp_cli.formats.policies.reading import PolicyFile
-
-SETTINGS = ("discount", "discount_rate", "horizon")
 
 
 @dataclass

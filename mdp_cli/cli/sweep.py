@@ -18,7 +18,8 @@ from mdp_cli.cli.options import (
 )
 from mdp_cli.cli.output import Output
 from mdp_cli.errors import InputError
-from mdp_cli.settings import Options
+from mdp_cli.formats.documents.numbers import plain_number
+from mdp_cli.settings import SETTINGS, Options
 
 _MAX_COUNT = 100_000
 
@@ -59,7 +60,7 @@ def command(
     if len(vary) > 2 or len(varied) < len(vary):
         raise click.BadParameter("give it once, or twice with different names.", param_hint="--vary")
 
-    from mdp_cli.analysis.sweep_cases import SETTINGS, Cases
+    from mdp_cli.analysis.sweep_cases import Cases
     from mdp_cli.analysis.sweep_points import SweepInterrupted, place_of
     from mdp_cli.analysis.sweeping import run_sweep
     from mdp_cli.report.sweep import sweep_lines, sweep_record, sweep_rows
@@ -111,7 +112,7 @@ def _variation(text: str) -> tuple[str, list[float]]:
             numbers = [float(f"{(first * (count - 1 - at) + last * at) / (count - 1):.14g}") for at in steps]
         else:
             numbers = list(map(_number, values.split(",")))
-    except (ValueError, ZeroDivisionError):
+    except ValueError:
         hint = f"write NAME=1,2,5 or NAME=start:stop:count, not {text!r}."
         raise click.BadParameter(hint, param_hint="--vary") from None
     name = "discount_rate" if name == "discount-rate" else name
@@ -121,8 +122,6 @@ def _variation(text: str) -> tuple[str, list[float]]:
 
 
 def _number(text: str) -> float:
-    top, slash, bottom = text.partition("/")
-    number = float(top) / float(bottom) if slash else float(top)
-    if not math.isfinite(number):
+    if (number := plain_number(text)) is None or not math.isfinite(number):
         raise ValueError
     return number

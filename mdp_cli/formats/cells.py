@@ -16,6 +16,7 @@ import numpy as np
 from mdp_cli.errors import InputError, Location, Problems
 from mdp_cli.formats.numerals import Ambiguous, Notation
 from mdp_cli.formats.sheets.guarding import unguard
+from mdp_cli.names import distinct
 from mdp_cli.types import Floats, Index, Mask
 
 ARROW_FROM = 60_000  # cells
@@ -81,9 +82,11 @@ class Cells:
 
     def distinct(self) -> tuple[Index, list[str]]:
         """A code for each cell, and the text of each code: stripped, unguarded, in order of appearance."""
-        codes, texts = _encode(self.values) if isinstance(self.values, list) else _encode_arrow(self.values)
+        codes, texts = (
+            distinct(self.values) if isinstance(self.values, list) else _distinct_in_arrow(self.values)
+        )
         if _UNTIDY.search("\0".join(["", *texts, ""])):
-            merged, texts = _encode([unguard(text.strip()) for text in texts])
+            merged, texts = distinct([unguard(text.strip()) for text in texts])
             codes = merged[codes]
         return codes, texts
 
@@ -146,12 +149,7 @@ class Cells:
         return f"cannot read '{excerpt(text)}' as the {self.what}", "Write a number, such as 0.25 or 1/4."
 
 
-def _encode(texts: list[str]) -> tuple[Index, list[str]]:
-    code = {text: position for position, text in enumerate(dict.fromkeys(texts))}
-    return np.fromiter(map(code.__getitem__, texts), np.int32, len(texts)), list(code)
-
-
-def _encode_arrow(values: Any) -> tuple[Index, list[str]]:
+def _distinct_in_arrow(values: Any) -> tuple[Index, list[str]]:
     encoded = values.dictionary_encode().combine_chunks()
     return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 

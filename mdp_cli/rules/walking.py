@@ -11,6 +11,7 @@ from mdp_cli.expressions.lists import take
 from mdp_cli.expressions.syntax import Locate, quoted
 from mdp_cli.formats.distributions import printed_rounding
 from mdp_cli.formats.documents.numbers import as_printed
+from mdp_cli.formats.documents.states import SUM_TOLERANCE
 from mdp_cli.outcomes import TooManyOutcomes
 from mdp_cli.rules import program as ops
 from mdp_cli.rules.domains import number_text
@@ -26,7 +27,6 @@ AMOUNT = "#amount"
 SIZE = "#size"  # the amounts without their signs, which tells a sum of 0 from rounding
 
 SURE = np.float64(1)
-SUM_TOLERANCE = 1e-6
 
 
 class Moved(Frame):

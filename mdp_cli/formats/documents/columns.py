@@ -1,9 +1,8 @@
 """Rows of a YAML or JSON file as columns, converted in bulk."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import chain, count, repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from mdp_cli.errors import MOST_PROBLEMS, Problems
 from mdp_cli.formats.documents.document import NULLS, Keys, Node
 from mdp_cli.formats.documents.parameters import Constants
+from mdp_cli.names import distinct
 from mdp_cli.types import Floats, Index, Mask
 
 Layouts = Sequence[tuple[str, ...]]  # the columns of a row that is a list, for each length that it may have
@@ -35,12 +35,6 @@ class Coded(NamedTuple):
 
     def name(self, entry: int) -> str:
         return str(self.texts[self.codes[entry]])
-
-
-def distinct(values: Iterable[Any]) -> tuple[Index, list[Any]]:
-    """The position of each value among the distinct ones, and those in order of first appearance."""
-    position: dict[Any, int] = defaultdict(count().__next__)
-    return np.fromiter(map(position.__getitem__, values), np.int64), list(position)
 
 
 class Columns:

@@ -8,8 +8,8 @@ from typing import Any
 from mdp_cli.errors import InputError, Location, did_you_mean
 from mdp_cli.files import FileName, origin_of
 from mdp_cli.formats.documents.document import Keys, Node
-from mdp_cli.formats.documents.parameters import SETTINGS, Constants
-from mdp_cli.settings import Declared, Options, Settings, resolve_settings
+from mdp_cli.formats.documents.parameters import Constants
+from mdp_cli.settings import SETTINGS, Declared, Options, Settings, resolve_settings
 
 MODEL_KEYS = Keys(
     "name title",

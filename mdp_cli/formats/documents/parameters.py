@@ -12,9 +12,9 @@ from typing import Any
 from mdp_cli.errors import InputError, Location, Problems, did_you_mean
 from mdp_cli.formats.documents.document import DECIMAL_COMMA, MAX_DEPTH, TOO_DEEP, Keys, Node, size_of
 from mdp_cli.formats.documents.numbers import plain_number
+from mdp_cli.settings import SETTINGS
 
 FILE_KEYS = Keys("file")
-SETTINGS = ("discount", "discount_rate", "horizon")
 MAX_COMPUTED_ITEMS = 10_000_000
 _LONGEST_CHAIN = 16
 _DECIMAL = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?")
@@ -123,7 +123,7 @@ class Constants(Mapping[str, Any]):
 
     def _parameter(self, node: Node, folder: Path) -> Any:
         if node.is_mapping:
-            from mdp_cli.formats.sheets.sheet import read_numbers
+            from mdp_cli.formats.sheets.matrices import read_numbers
 
             if not node.known_fields(FILE_KEYS):
                 hint = "Give each number a parameter of its own, or index a list."

@@ -9,7 +9,7 @@ from scipy import sparse
 from mdp_cli.errors import Problems, did_you_mean
 from mdp_cli.formats.documents.document import Keys, Node
 from mdp_cli.formats.documents.header import COST, MODEL_KEYS, PLAIN, REWARD, Header
-from mdp_cli.formats.documents.states import StateKeys
+from mdp_cli.formats.documents.states import SUM_TOLERANCE, StateKeys
 from mdp_cli.formats.draft import Draft
 from mdp_cli.formats.grids.maps import CellNames, cell_names
 from mdp_cli.formats.grids.symbols import Cell, Terrain, read_terrain
@@ -140,7 +140,7 @@ def _slips(node: Node, header: Header) -> dict[str, float]:
     else:
         slips = dict.fromkeys(("left", "right"), header.number(node) / 2)
     total = sum(slips.values())
-    if min(slips.values(), default=0) < 0 or not total <= 1 + 1e-6:
+    if min(slips.values(), default=0) < 0 or not total <= 1 + SUM_TOLERANCE:
         message = f"the probabilities of slipping must be from 0 to 1, each and in all; they sum to {total:g}"
         raise node.error(message, "What is left over is the probability of moving as intended.")
     ahead = 1 - total if total < 1 - 1e-15 else 0

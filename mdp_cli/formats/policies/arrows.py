@@ -5,11 +5,11 @@ from itertools import chain
 import numpy as np
 
 from mdp_cli.errors import MOST_PROBLEMS, Problems
-from mdp_cli.formats.documents.columns import distinct
 from mdp_cli.formats.documents.document import Node
 from mdp_cli.formats.grids.maps import read_map
 from mdp_cli.formats.policies.binding import Decisions
 from mdp_cli.model import GridLayout, Model
+from mdp_cli.names import distinct
 
 _DRAWN_AS = {
     "up": "↑ ^ u ⬆",

@@ -10,11 +10,11 @@ import numpy as np
 from mdp_cli.errors import Problems
 from mdp_cli.formats.documents.columns import Columns
 from mdp_cli.formats.documents.document import Keys, Node
-from mdp_cli.formats.documents.parameters import SETTINGS, Constants
+from mdp_cli.formats.documents.parameters import Constants
 from mdp_cli.formats.policies.binding import Decisions
 from mdp_cli.model import Model
 from mdp_cli.progress import Notice, tell
-from mdp_cli.settings import Options
+from mdp_cli.settings import SETTINGS, Options
 from mdp_cli.types import Floats
 
 OPTION_KEYS = Keys(

@@ -27,10 +27,9 @@ from mdp_cli.formats.tables.entries import EVENT_KEYS, OUTCOME_KEYS, ROW_KEYS
 from mdp_cli.formats.tables.names import STATE_KEYS
 from mdp_cli.formats.tables.reading import TABLE_KEYS
 from mdp_cli.formats.tables.rewards import AMOUNT_ROW_KEYS
-from mdp_cli.settings import CRITERIA
+from mdp_cli.settings import CRITERIA, OBJECTIVES
 
 _DIALECT = "http://json-schema.org/draft-07/schema#"  # the one that editors support best
-_OBJECTIVES = ("maximize", "minimize", "max", "min", "maximise", "minimise")
 _MAP = either(TEXT, list_of(either(NAME, list_of(NAME))))
 
 _SETTINGS = {
@@ -41,7 +40,7 @@ _SETTINGS = {
     "criterion": told("What a state's value means.", {"enum": [*CRITERIA, None]}),
     "time": told("In continuous time, outcomes have a rate in place of p.", {"enum": [*TIMES, None]}),
     "horizon": told("The number of decisions.", NUMBER, minimum=0),
-    "objective": told("A model with only costs is minimised by default.", {"enum": [*_OBJECTIVES, None]}),
+    "objective": told("A model with only costs is minimised by default.", {"enum": [*OBJECTIVES, None]}),
     "parameters": PARAMETERS,
 }
 _COLUMNS = {

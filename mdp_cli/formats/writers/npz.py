@@ -9,7 +9,7 @@ import numpy as np
 from mdp_cli.formats.npz import BY_CELL, BY_VARIABLES, FORMAT, PER_STATE, VERSION, spelt_out
 from mdp_cli.formats.writers.flat import Written, choice_amounts, keeps_outcomes, losses_note, stated_settings
 from mdp_cli.model import Model
-from mdp_cli.names import Columns, Names, NumberedNames
+from mdp_cli.names import Columns, Names, NumberedNames, distinct
 from mdp_cli.types import Index
 
 _SAMPLE = 1000
@@ -72,9 +72,8 @@ def _store_names(
     for number, (name, values) in enumerate(columns.items()):
         words[name] = None
         if values.dtype.kind not in "biuf":
-            words[name] = distinct = list(dict.fromkeys(values.tolist()))
-            codes = {word: code for code, word in enumerate(distinct)}
-            values = np.fromiter(map(codes.__getitem__, values.tolist()), np.int32, len(values))
+            codes, words[name] = distinct(values.tolist())
+            values = codes.astype(np.int32)
             telling.append(np.unique(values, return_index=True)[1])
         arrays[f"{prefix}_column_{number}"] = values
     listed: list[str] | str | None = rule
