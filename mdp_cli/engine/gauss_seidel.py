@@ -35,13 +35,23 @@ def settle(
     a move to a later state as staying put. A block has `grace` sweeps before its rate is judged.
     """
     numbers = float(discount), float(toll), float(goal), float(floor)
-    arguments = unsigned(edges), numbers, values, afresh, (grace, _MOST_SWEEPS), False
+    arguments = unsigned(edges), numbers, values, np.empty(len(values)), afresh, (grace, _MOST_SWEEPS), False
     _settle(process.arrays, *arguments, work=4 * process.transition_count)
 
 
 def sweep_in_place(process: Process, discount: float, values: Floats, toll: float, backwards: bool) -> None:
     edges, numbers = np.array([0, len(values)], np.uint32), (float(discount), float(toll), 0.0, 1.0)
-    _settle(process.arrays, edges, numbers, values, False, (1, 1), backwards, work=process.transition_count)
+    _settle(
+        process.arrays,
+        edges,
+        numbers,
+        values,
+        np.empty(0),
+        False,
+        (1, 1),
+        backwards,
+        work=process.transition_count,
+    )
 
 
 @kernel
@@ -74,7 +84,7 @@ def _solved_value(
             leaving += weight
         divisor = 1.0 if indptr[row] == indptr[row + 1] else (1 - discount) + discount * leaving
         if divisor > 0:
-            top = max(top, (rewards[choice] - toll + discount * total) / divisor)
+            top = max(top, (rewards[choice] - toll + discount * total) * (1 / divisor))
     return top if top > -np.inf else values[state]
 
 
@@ -84,6 +94,7 @@ def _settle(
     edges: Index,
     numbers: _Numbers,
     values: Floats,
+    moves: Floats,
     afresh: bool,
     limits: tuple[int, int],
     backwards: bool,
@@ -92,18 +103,29 @@ def _settle(
     grace, sweeps = limits
     for block in range(len(edges) - 1):
         start, end = edges[block], edges[block + 1]
-        patience, previous, earlier = _PATIENCE * (len(values) / (end - start)) ** 0.5, np.inf, np.inf
+        patience, previous, earlier = np.inf, np.inf, np.inf
         for sweep in range(sweeps):
             change, moved, size, ahead = 0.0, 0.0, 0.0, sweep > 0 or not afresh
             for place in range(start, end):
                 state = u32(end - 1 - (place - start) if backwards else place)
                 value = _solved_value(arrays, discount, toll, values, state, end if ahead else state)
-                move, scale = abs(value - values[state]), max(abs(value), floor)
-                change, moved, size = max(change, move - goal * scale), moved + move, size + scale
+                move, scale = value - values[state], max(abs(value), floor)
+                change, moved, size = max(change, abs(move) - goal * scale), moved + abs(move), size + scale
                 values[state] = value
-            if end - start == 1 or sweep > grace + 2 * patience or (ahead and not change > 0):
+                if sweep > 1:
+                    moves[state] = move
+            if end - start == 1 or (ahead and not change > 0):
                 break
-            # Give up on a block that would not be done within its share of the patience.
-            if sweep > grace and not moved * (moved / earlier) ** (min(patience, sweeps) / 2) <= goal * size:
+            rate = moved / previous
+            if sweep > 1 and rate < 1 and abs(rate - previous / earlier) < 0.003 * (1 - rate):
+                for state in range(start, end):  # the moves shrink at one rate, so sum their series
+                    values[state] += moves[state] * (rate / (1 - rate))
+                moved = previous = np.inf
+            elif sweep > grace and earlier < np.inf:
+                # Give up on a block that would not be done within its share of the patience.
+                patience = min(_PATIENCE * (len(values) / (end - start)) ** 0.5, sweeps)
+                if not moved * (moved / earlier) ** (patience / 2) <= goal * size:
+                    break
+            if sweep > grace + 2 * patience:
                 break
             previous, earlier = moved if ahead else np.inf, previous

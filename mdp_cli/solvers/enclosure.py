@@ -37,7 +37,10 @@ class Enclosure:
         search, values = self._search, self._values
         chain = restricted(search.process, policy)
         if search.edges is None or len(search.edges) <= len(values):  # else each state is a block
-            steps = self._most_steps(chain.with_rewards(self._weights), None, longest)
+            steps = self._steps_from_values(chain)
+            steps = (
+                self._most_steps(chain.with_rewards(self._weights), None, longest) if steps is None else steps
+            )
             if steps is None:
                 return None
             self._steps = steps
@@ -66,6 +69,17 @@ class Enclosure:
             sweeps = min(_PATIENT_STEPS // (process.transition_count + 1), 100 * len(values))
             return self._raised(process, pushed, max(sweeps, 100), push / 2)
         return raised
+
+    def _steps_from_values(self, chain: Process) -> Floats | None:
+        """Where every step costs, or every step pays, much the same, the values count the steps."""
+        paid = chain.rewards[~chain.ending]
+        if self._search.weights is not None or not len(paid):
+            return None
+        least, most = sorted((float(paid.min()), float(paid.max())), key=abs)
+        if not (least and 0 < most / least <= 30 and self._search.residual < 0.1 * abs(least)):
+            return None
+        steps = self._values / least
+        return np.asarray(steps + (1 - steps.min()))
 
     def _push(self, gains: Floats) -> float:
         wanted = np.maximum(gains, 0) + 6 * ROUNDOFF * abs(self._values)
