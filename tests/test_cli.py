@@ -216,3 +216,15 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, on_terminal):
     with messages.showing_progress():
         progress.tell(progress.Solving("value iteration", 12, 0.03, 1e-6))
     assert ("bound 3.0e-02, goal 1e-06" in stream.getvalue()) == on_terminal
+
+
+def test_a_second_target_is_not_dropped_in_silence(mdp):
+    run = mdp("solve", "gridworld.yaml", "--criterion", "reach", "--target", "G", "--target", "S", status=2)
+    assert "Give one --target" in run.stderr
+
+
+def test_a_parameter_is_set_from_a_file(mdp):
+    Path("m.yaml").write_text("discount: 0\nparameters: {r: [0, 0]}\ntransitions: [[a, go, a, 1, 'r[1]']]\n")
+    Path("r.csv").write_text("3\n4\n")
+    result = mdp("solve", "m.yaml", "--set", "r=r.csv", "--json").stdout
+    assert mdp.json("evaluate", "--policy", "-", input=result)["values"] == {"a": 4}

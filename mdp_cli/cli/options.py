@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any
@@ -88,6 +89,8 @@ def _assignment(text: str) -> tuple[str, Any]:
     name, _, value = map(str.strip, text.partition("="))
     if not name or not value:
         raise click.BadParameter(f"write NAME=VALUE, not {text!r}.", param_hint="--set")
+    if value.lower().endswith((".csv", ".tsv", ".csv.gz")):
+        return name, {"file": os.path.abspath(value)}  # a result names it, and may be read elsewhere
     try:
         parsed = json.loads(value)
     except (ValueError, RecursionError):
@@ -95,11 +98,16 @@ def _assignment(text: str) -> tuple[str, Any]:
     return name, parsed if type(parsed) in (int, float, list) else value
 
 
-def _model_options(minimize: bool, maximize: bool, parameters: Sequence[str], **rest: Any) -> Options:
+def _model_options(
+    minimize: bool, maximize: bool, parameters: Sequence[str], target: Sequence[str], **rest: Any
+) -> Options:
+    if len(set(target)) > 1:  # --terminal adds up, so keeping only the last would mislead
+        raise click.UsageError("Give one --target. For several states, name a label or a condition.")
     if minimize and maximize:
         raise click.UsageError("Give --minimize or --maximize, not both.")
     objective = "minimize" if minimize else "maximize" if maximize else None
-    return Options(objective=objective, parameters=dict(map(_assignment, parameters)), **rest)
+    assigned = dict(map(_assignment, parameters))
+    return Options(objective=objective, parameters=assigned, target=target[0] if target else None, **rest)
 
 
 model_options = _bundle(
@@ -116,7 +124,12 @@ model_options = _bundle(
             metavar="NAME",
             help=f"{', '.join(CRITERIA)}.",
         ),
-        _option("--target", metavar="STATES", help="What to reach: a state, a label or a condition."),
+        _option(
+            "--target",
+            metavar="STATES",
+            multiple=True,
+            help="What to reach: a state, a label or a condition.",
+        ),
         _option("--terminal", metavar="STATE", multiple=True, help="End the process here. Repeatable."),
         _option("--minimize", is_flag=True, help="Seek the least value."),
         _option("--maximize", is_flag=True, help="Seek the greatest value."),
