@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from mdp_cli import from_pairs, load, save
-from mdp_cli.formats.writers import flat
+from mdp_cli.formats.writers import flat, printing
 from tests.foreign_cases import either_path, members, table, write  # noqa: F401
 from tests.test_drn import POST
 
@@ -197,7 +197,7 @@ def test_names_stay_text(name):
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("name", FORMATS)
 def test_numbers_keep_every_digit_across_batches(name, monkeypatch):
-    monkeypatch.setattr(flat, "_BATCH", 7)
+    monkeypatch.setattr(printing, "_BATCH", 7)
     rng = np.random.default_rng(1)
     rewards = rng.normal(size=40) * 10.0 ** rng.integers(-200, 200, 40)
     rows = sparse.csr_array(rng.dirichlet(np.ones(20), 40))

@@ -25,7 +25,7 @@ _ARROWS = {
 # Terminal colours from dark blue to yellow, which also differ in lightness, each with a colour for its text.
 _SHADES = [(17, 231), (18, 231), (24, 231), (30, 231), (36, 16), (72, 16), (114, 16), (150, 16), (227, 16)]
 _MOST_ROWS = 25
-_MOST_MAP_ROWS = 60
+MOST_MAP_ROWS = 60
 _FEWEST_DIGITS = 3
 _MAP_GAP = " " * 5
 
@@ -67,7 +67,7 @@ def arrow_map_lines(view: View, grid: GridLayout) -> list[str]:
     """The arrows alone, for a grid with no room for values."""
     screen, result = view.screen, view.result
     advice = "--all draws the grid in panels, and --plot FILE as a picture."
-    if len(grid.cells) <= _MOST_MAP_ROWS and grid.cells.shape[1] <= screen.width:
+    if len(grid.cells) <= MOST_MAP_ROWS and grid.cells.shape[1] <= screen.width:
         lost = np.flatnonzero((view.model.settings.sign * result.values == -np.inf) & (result.given is None))
         legend = f" In a cell marked x every action is worth {result.values[lost[0]]}." if len(lost) else ""
         for ties, remark in ((view.ties, ""), (None, " Tied arrows are left out.")):

@@ -9,7 +9,7 @@ import numpy as np
 from mdp_cli.analysis.episodes import Ending
 from mdp_cli.analysis.simulation import CONFIDENCE, NEGLIGIBLE_DISCOUNT, Simulation
 from mdp_cli.report.course import MOST_ROWS, course_lines, course_record, largest, rest_line, value_text
-from mdp_cli.report.grids import arrow
+from mdp_cli.report.grids import MOST_MAP_ROWS, arrow
 from mdp_cli.report.numbers import format_number, format_numbers
 from mdp_cli.report.records import action_names
 from mdp_cli.report.text import Screen, counted, width_of
@@ -17,7 +17,6 @@ from mdp_cli.report.writers import Batch, ByName, batches
 from mdp_cli.types import Index
 
 _KINDS = np.array([ending.name.lower() for ending in Ending])
-_MOST_MAP_ROWS = 60
 
 
 def simulation_record(simulation: Simulation, file: Path | None = None) -> dict[str, Any]:
@@ -133,7 +132,7 @@ def _map_lines(simulation: Simulation, screen: Screen, everything: bool) -> Iter
     model, path = simulation.result.model, simulation.path
     assert model.grid is not None and path is not None
     cells = model.grid.cells
-    if not everything and (len(cells) > _MOST_MAP_ROWS or 3 * cells.shape[1] > screen.width):
+    if not everything and (len(cells) > MOST_MAP_ROWS or 3 * cells.shape[1] > screen.width):
         return
     taken = dict(zip(path.states.tolist(), action_names(model, path.choices, path.states), strict=True))
     symbols = [list(map(screen.safe, row)) for row in model.grid.symbols]

@@ -1,4 +1,4 @@
-"""Table models."""
+"""From the keys of a table to a Draft."""
 
 from itertools import chain
 

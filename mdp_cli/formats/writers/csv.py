@@ -8,17 +8,9 @@ from typing import Any
 import numpy as np
 
 from mdp_cli.formats.sheets.guarding import guard
-from mdp_cli.formats.writers.flat import (
-    Written,
-    flatten,
-    label_for,
-    lines,
-    losses_note,
-    numbers,
-    options_note,
-    stated_settings,
-    texts,
-)
+from mdp_cli.formats.writers.flat import flatten
+from mdp_cli.formats.writers.notes import label_for, losses_note, options_note, stated_settings
+from mdp_cli.formats.writers.printing import Written, lines, numbers, texts
 from mdp_cli.model import Model
 
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]')

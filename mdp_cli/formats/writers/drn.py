@@ -8,19 +8,9 @@ from typing import Any
 import numpy as np
 
 from mdp_cli.formats.checkers.drn import REWARDS_COMMENT, UNNAMED
-from mdp_cli.formats.writers.flat import (
-    Flat,
-    Written,
-    encode,
-    flatten,
-    label_for,
-    lines,
-    losses_note,
-    numbers,
-    options_note,
-    stated_settings,
-    texts,
-)
+from mdp_cli.formats.writers.flat import Flat, flatten
+from mdp_cli.formats.writers.notes import label_for, losses_note, options_note, stated_settings
+from mdp_cli.formats.writers.printing import Written, encode, lines, numbers, texts
 from mdp_cli.model import NO_ACTION, Model
 from mdp_cli.names import NumberedNames
 from mdp_cli.types import Mask

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from mdp_cli.formats.npz import BY_CELL, BY_VARIABLES, FORMAT, PER_STATE, VERSION, spelt_out
-from mdp_cli.formats.writers.flat import Written, choice_amounts, keeps_outcomes, losses_note, stated_settings
+from mdp_cli.formats.writers.flat import choice_amounts, keeps_outcomes
+from mdp_cli.formats.writers.notes import losses_note, stated_settings
+from mdp_cli.formats.writers.printing import Written
 from mdp_cli.model import Model
 from mdp_cli.names import Columns, Names, NumberedNames, distinct
 from mdp_cli.types import Index

@@ -6,8 +6,8 @@ from mdp_cli.errors import InputError, Location
 from mdp_cli.files import MAX_BYTES, FileName, atomic_write, extension, refuse_overwrite
 from mdp_cli.formats.writers.csv import write_csv, write_tsv
 from mdp_cli.formats.writers.drn import write_drn
-from mdp_cli.formats.writers.flat import Written
 from mdp_cli.formats.writers.npz import write_npz
+from mdp_cli.formats.writers.printing import Written
 from mdp_cli.formats.writers.table import write_json, write_yaml
 from mdp_cli.model import Model
 

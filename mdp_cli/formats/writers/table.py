@@ -7,17 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.formats.writers.flat import (
-    Flat,
-    Written,
-    encode,
-    flatten,
-    lines,
-    losses_note,
-    numbers,
-    stated_settings,
-    texts,
-)
+from mdp_cli.formats.writers.flat import Flat, flatten
+from mdp_cli.formats.writers.notes import losses_note, stated_settings
+from mdp_cli.formats.writers.printing import Written, encode, lines, numbers, texts
 from mdp_cli.model import Model
 from mdp_cli.types import Floats, Mask
 
