@@ -85,7 +85,8 @@ class Model(Context):
     def step_discount(self) -> float:
         """The discount on one step of `process`."""
         if self.settings.continuous:
-            return self.rate / (self.rate + (self.settings.discount_rate or 0))
+            lost = self.settings.discount_rate or 0
+            return 1 - lost / (self.rate + lost)
         return self.settings.discount
 
     def with_discount(self, discount: float) -> "Model":

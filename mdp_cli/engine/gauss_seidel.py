@@ -103,11 +103,11 @@ def _settle(
     grace, sweeps = limits
     for block in range(len(edges) - 1):
         start, end = edges[block], edges[block + 1]
-        patience, previous, earlier = np.inf, np.inf, np.inf
+        patience, previous, earlier, turned = np.inf, np.inf, np.inf, backwards
         for sweep in range(sweeps):
             change, moved, size, ahead = 0.0, 0.0, 0.0, sweep > 0 or not afresh
             for place in range(start, end):
-                state = u32(end - 1 - (place - start) if backwards else place)
+                state = u32(end - 1 - (place - start) if turned else place)
                 value = _solved_value(arrays, discount, toll, values, state, end if ahead else state)
                 move, scale = value - values[state], max(abs(value), floor)
                 change, moved, size = max(change, abs(move) - goal * scale), moved + abs(move), size + scale
@@ -128,4 +128,5 @@ def _settle(
                     break
             if sweep > grace + 2 * patience:
                 break
+            turned = not turned and rate > 0.98  # value may be travelling the other way
             previous, earlier = moved if ahead else np.inf, previous

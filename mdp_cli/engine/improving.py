@@ -8,6 +8,7 @@ from mdp_cli.engine.factors import SMALL_FACTORS, factors_within
 from mdp_cli.engine.linear import Solver
 from mdp_cli.engine.search import FEW, Search, Step, Steps
 from mdp_cli.engine.systems import System
+from mdp_cli.types import Floats
 
 _MOST_SETBACKS = 8
 _SLOW_IMPROVEMENT = 12  # iterations, after which the states are sorted for sweeps in place
@@ -70,7 +71,7 @@ def _evaluation(search: Search, solver: Solver) -> Steps:
 def improvement(search: Search, exactly: bool) -> Steps:
     """Policy iteration, with each evaluation only as exact as the residual calls for unless `exactly`."""
     least, setbacks, since_least, total = np.inf, 0, 0, -np.inf
-    system, share = None, 1.0
+    system, share, sweeps_help, seen = None, 1.0, True, set()
     for iteration in count():
         if search.is_done or setbacks > _MOST_SETBACKS:
             return
@@ -78,8 +79,8 @@ def improvement(search: Search, exactly: bool) -> Steps:
             if iteration == _SLOW_IMPROVEMENT and search.residual > 1e4 * search.aim:
                 system = None
                 search.sort_states()
-            if search.edges is not None:
-                search.sweep_twice()  # mends local errors, and carries an improvement further than one step
+            if search.edges is not None and sweeps_help:
+                sweeps_help = search.sweep_twice()  # mends local errors, and carries an improvement further
         previous, policy = search.policy, search.improved_policy()
         share = 1.0 if previous is None else np.count_nonzero(previous != policy) / len(policy)
         if share or system is None:
@@ -97,6 +98,8 @@ def improvement(search: Search, exactly: bool) -> Steps:
             least, setbacks, since_least = search.residual, 0, 0
         else:
             since_least += 1
+            is_rising &= (mark := hash(policy.tobytes())) not in seen  # rounding can make policies cycle
+            seen.add(mark)
             setbacks += not (moved and share and is_rising and search.residual > 1e3 * search.noise)
 
 
@@ -114,6 +117,9 @@ def _evaluate(search: Search, system: System, reduction: float = 0.0, is_near: b
     enough = 0.2 * search.aim / search.residual if search.residual else 1.0
     reduction = min(0.3, max(enough, reduction, 1e-13))
     values = search.solver.solve(system, residual, reduction, search.weights, is_near)
+    if search.discount == 1 and not _is_believable(search.solver, system, residual, values):
+        # This policy takes too long to end for doubles. A slight leak still shows how to better it.
+        values = search.solver.solve(System(system.entries, system.leak + 1e-10), residual, reduction)
     if not values.any() and residual.any():
         search.settle()
         return False
@@ -122,3 +128,11 @@ def _evaluate(search: Search, system: System, reduction: float = 0.0, is_near: b
         values -= values.mean()  # smaller values have less rounding
     search.advance(values)
     return True
+
+
+def _is_believable(solver: Solver, system: System, b: Floats, x: Floats) -> bool:
+    """A huge solution stands only if the expected steps to the end can be found too."""
+    if (x.any() or not b.any()) and abs(x).max() <= 1e9 * abs(b).max():
+        return True
+    ones = np.ones(len(b))
+    return bool(abs(system.residual(ones, solver.solve(system, ones, 0.01))).max() < 0.9)

@@ -131,12 +131,15 @@ class Search:
         step, sample = self.step, self.sample
         return float(np.median(step.values[sample] - step.before[sample])) if self.has_one_level else 0.0
 
-    def sweep_twice(self) -> None:
-        """With the flow if that is known, and otherwise once each way."""
-        values, toll = self.step.values.copy(), self._toll()
+    def sweep_twice(self) -> bool:
+        """With the flow if that is known, and otherwise once each way. Is undone if it does much harm."""
+        values, toll, before = self.step.values.copy(), self._toll(), (self.step, self.residual, self.weights)
         for backwards in False, self.edges is None:
             sweep_in_place(self.process, self.discount, values, toll, backwards)
         self.advance(values)
+        if is_harmful := self.has_one_level and not self.residual < 100 * before[1]:
+            self.step, self.residual, self.weights = before
+        return not is_harmful
 
     def settle(self, afresh: bool = False) -> None:
         values, goal, floor = self.step.values.copy(), 0.1 * self.aim, SMALLEST_RELATIVE

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mdp_cli.engine.rows import copy_rows, distinct_rows, stored_rows
-from mdp_cli.errors import MOST_PROBLEMS, Problems
+from mdp_cli.errors import MOST_PROBLEMS, InputError, Problems
 from mdp_cli.types import Index
 
 if TYPE_CHECKING:
@@ -111,6 +111,17 @@ def _uniformised(
         problems.add(message, draft.locate(*at), "A rate is a finite number, 0 or more.")
     problems.raise_any()
     totals = rates @ np.ones(rates.shape[1])
-    rate = float(totals.max(initial=0)) or 1.0
+    rate = _uniform_rate(float(totals.max(initial=0)) or 1.0, draft.settings.discount_rate or 0.0)
     stay = sparse.csr_array((rate - totals, owners, np.arange(len(owners) + 1)), shape=rates.shape)
     return (sparse.csr_array(rates) + stay) / rate, rate
+
+
+def _uniform_rate(fastest: float, discount_rate: float) -> float:
+    """A little over the fastest rate, such that the discount on a step needs no rounding."""
+    if not discount_rate:
+        return fastest
+    discount = float(np.nextafter(1 - discount_rate / (fastest + discount_rate), 1))
+    if discount >= 1:
+        message = f"the discount rate {discount_rate:g} is lost in rounding beside a rate of {fastest:g}"
+        raise InputError(message, hint="Raise it, or use the average criterion.")
+    return max(discount_rate * discount / (1 - discount), fastest)

@@ -29,16 +29,16 @@ class Ending:
         if guess.policy is not None:
             search.policy = search.ending_policy(guess.policy)
         solution = self._converge(search, run, None)
-        while not run.stopped and self._excess(run, solution) > 1 and np.isfinite(solution.values).all():
-            # Rounding has stopped the search. What is left to find is small, and so is its rounding.
-            finer = Search(recentred(self.process, 1.0, solution.values), 1.0, policy=solution.choices)
-            finer.may_loop = self.may_loop
-            finer.weights = None if search.weights is None else search.outer(search.weights)
-            refined = self._converge(finer, run, solution.values)
-            is_much_better = self._excess(run, refined) < self._excess(run, solution) / 4
-            solution = min(solution, refined, key=lambda each: self._excess(run, each))
-            if not is_much_better:
-                break
+        # Rounding may have stopped the search. What is left to find is small, and so is its rounding.
+        for weights in (None,) if search.weights is None else (search.outer(search.weights), None):
+            while not run.stopped and self._excess(run, solution) > 1 and np.isfinite(solution.values).all():
+                finer = Search(recentred(self.process, 1.0, solution.values), 1.0, policy=solution.choices)
+                finer.may_loop, finer.weights = self.may_loop, weights
+                refined = self._converge(finer, run, solution.values)
+                is_much_better = self._excess(run, refined) < self._excess(run, solution) / 4
+                solution = min(solution, refined, key=lambda each: self._excess(run, each))
+                if not is_much_better:
+                    break
         run.settle_bound(solution.bound)
         return solution
 

@@ -21,7 +21,9 @@ from mdp_cli.solvers.run import Run
 from mdp_cli.solvers.solution import NO_GUESS, Guess
 from mdp_cli.types import Floats, Index
 
-_FIRST_LEAK, _LEAST_LEAK = 2.0**-40, 2.0**-50
+# One less the discount. The smaller it is the more a round gains, until rounding spoils it.
+_LEAKS = 2.0**-24, 2.0**-32, 2.0**-40, 2.0**-46, 2.0**-50, 2.0**-50
+_BOLD_LEAK = 2.0**-40  # tried first where a round is dear
 _DAMPING = 0.75  # less than 1, or value iteration would swing for ever on a periodic model
 _ROOM = 0.25  # the share of the tolerance that the components may use
 
@@ -92,32 +94,29 @@ class _Rounds:
         bias = np.zeros(len(self._labels)) if guess.values is None else guess.values
         if self._run.method == "vi":
             return self._relative_value_iteration(bias)
-        process, leak, policy = self._process, _FIRST_LEAK, guess.policy
-        best = gains = self._enclose(process, bias)
+        process, policy = self._process, guess.policy
+        leaks = list(_LEAKS if is_small_enough_to_factorise(process) else (_BOLD_LEAK, *_LEAKS))
+        gains = self._enclose(process, bias)
         shaped = process if guess.values is None else recentred(process, 1.0, bias)
-        is_first = True
-        while is_first or not (self._is_enough(best) or self._run.stopped):
-            levelled = self._less_gains(shaped, gains)
-            search = Search(levelled, 1 - leak, policy=policy)
+        while leaks:
+            search = Search(self._less_gains(shaped, gains), 1 - leaks[0], policy=policy)
             search.goal = self._tolerance(gains) / 2
             with self._run.seen_through(partial(self._as_gains, search, gains)):
                 for shown in self._run.steps(search):
                     search.goal = self._goal(search.step, gains)
                     self._run.record(shown, np.inf, 2 * search.goal / _ROOM)
             step = self._centred(search.outer(search.step.before))
-            if not np.isfinite(step).all():
+            found = replace(self._enclose(shaped, step), bias=gains.bias + step)
+            if not found.width < gains.width / 30:
+                leaks.pop(0)
+            is_better = found.width < gains.width
+            if is_better:
+                gains, policy = found, search.outer_policy(search.improved_policy())
+            if self._is_enough(gains) or self._run.stopped:
                 break
-            policy, bias = search.outer_policy(search.improved_policy()), bias + step
-            previous, gains = gains, replace(self._enclose(shaped, step), bias=bias)
-            best = min(gains, best, key=lambda each: each.width)
-            if not gains.width < previous.width / 100:
-                if leak == _LEAST_LEAK and not gains.width < previous.width / 2:
-                    break
-                leak = max(leak / 2**12, _LEAST_LEAK)
-            is_first = False
-            if not self._is_enough(best):
+            if is_better:
                 shaped = recentred(shaped, 1.0, step)
-        return best
+        return gains
 
     def _relative_value_iteration(self, bias: Floats) -> Gains:
         stall = Stall()

@@ -84,6 +84,8 @@ class Problem:
         process = self._under(self.policy)
         if self.policy is not None:
             guess = Guess(guess.values)
+        if guess.values is not None and not process.rewards.any():
+            guess = Guess()  # only zeros can be proved to a tolerance of 0
         if settings.criterion == "discounted":
             return solve_discounted(process, model.step_discount, run, guess)
         if settings.criterion == "average":
