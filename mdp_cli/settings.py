@@ -30,6 +30,11 @@ class Options:
     reward: str | None = None
     input_format: str | None = None
 
+    def __post_init__(self) -> None:
+        for key in SETTINGS:
+            if hasattr(value := getattr(self, key), "item"):  # a NumPy number, as from linspace
+                object.__setattr__(self, key, value.item())
+
     def given(self) -> dict[str, Any]:
         values = {option.name: getattr(self, option.name) for option in fields(self)}
         return {name: value for name, value in values.items() if value not in (None, (), {})}

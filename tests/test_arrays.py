@@ -1,4 +1,5 @@
 import copy
+import json
 import sys
 from types import SimpleNamespace
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from mdp_cli import InputError, from_arrays, from_gymnasium, from_pairs, solve
+from mdp_cli import InputError, from_arrays, from_gymnasium, from_pairs, load, solve
 from tests.foreign_cases import notes, table
 
 # The forest of three ages: wait, which risks a fire, or cut.
@@ -194,3 +195,9 @@ def test_a_successor_named_twice_and_a_state_entered_both_ways():
 def test_an_environment_is_validated(listing, expected):
     with pytest.raises(InputError, match=expected):
         from_gymnasium(SimpleNamespace(P=listing), discount=0.5)
+
+
+def test_options_may_be_numpy_numbers(mdp):
+    options = {"discount": np.float32(0.5), "horizon": np.int64(2)}
+    for model in from_arrays(P, R, **options), load("gridworld.yaml", **options):
+        assert json.dumps(solve(model).to_dict()["options"]) == '{"discount": 0.5, "horizon": 2}'

@@ -4,6 +4,7 @@ import os
 from dataclasses import fields, replace
 from functools import cache, partial
 from itertools import islice
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from mdp_cli.errors import InputError, Location, did_you_mean
@@ -37,7 +38,7 @@ def keyword_options(options: dict[str, Any]) -> Options:
         raise TypeError(f"there is no keyword '{unknown}'. {did_you_mean(unknown, known)}")
     given = {name: value for name, value in options.items() if value is not None}
     terminal = given.pop("terminal", ())
-    names = (terminal,) if isinstance(terminal, str | int) else terminal
+    names = (terminal,) if isinstance(terminal, str | Integral) else terminal
     if "target" in given:
         given["target"] = str(given["target"])
     return Options(**given, terminal=tuple(map(str, names)))
