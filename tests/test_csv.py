@@ -298,3 +298,8 @@ def test_rates_and_probabilities_are_not_taken_for_each_other():
     assert "m.csv:1: a column of rates needs continuous time" in refusal("m.csv", rates, discount=0.5)
     write("rates.csv", HEADER + RATES)
     assert "rates.csv:1: no column is headed 'rate'" in refusal("m.yaml", CONTINUOUS)
+
+
+def test_digits_under_no_heading_are_not_dropped():
+    text = HEADER.replace("\n", ",\n") + "a,go,a,1,1,\na,wait,a,1,1,5\n"
+    assert "m.csv:3: '5' stands under no heading" in refusal("m.csv", text, discount=0.5)

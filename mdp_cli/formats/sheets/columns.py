@@ -48,6 +48,7 @@ def read_columns(
         if "probability" in columns and "rate" not in needed:
             columns.pop("rate", None)  # some other rate, such as one of interest
         unused = [cells for cells in sheet.columns if cells.what and cells not in columns.values()]
+        _refuse_unheaded(sheet)
         _check_headings(columns, needed, [cells.what for cells in unused], sheet.top)
     if not len(sheet):
         raise InputError("there are no rows under the header", sheet.top)
@@ -70,6 +71,16 @@ def _by_position(sheet: Sheet, layouts: list[tuple[str, ...]]) -> dict[str, Cell
             return {role: cells.called(role) for role, cells in zip(layout, columns, strict=True)}
     message = f"cannot tell the columns from '{excerpt(', '.join(cells[0] for cells in columns))}'"
     raise InputError(message, sheet.top, f"Give the file a header such as: {','.join(layouts[-1])}")
+
+
+def _refuse_unheaded(sheet: Sheet) -> None:
+    """Digits just past the last heading are what a decimal comma leaves, or a column with no name."""
+    last = max(at for at, cells in enumerate(sheet.columns) if cells.what)
+    for cells in sheet.columns[last + 1 : last + 2]:
+        codes, texts = cells.distinct()
+        is_number = np.array([text.isdecimal() for text in texts], bool)[codes]
+        hint = "Give its column a heading. If it is the end of a decimal, write that with a point."
+        cells.require(~is_number, "'{}' stands under no heading", hint)
 
 
 def _check_headings(
