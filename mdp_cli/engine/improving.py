@@ -132,7 +132,7 @@ def _evaluate(search: Search, system: System, reduction: float = 0.0, is_near: b
 
 def _is_believable(solver: Solver, system: System, b: Floats, x: Floats) -> bool:
     """A huge solution stands only if the expected steps to the end can be found too."""
-    if (x.any() or not b.any()) and abs(x).max() <= 1e9 * abs(b).max():
+    if (x.any() or not b.any()) and abs(x).max() <= (1e3 if solver.direct else 1e9) * abs(b).max():
         return True
     ones = np.ones(len(b))
     return bool(abs(system.residual(ones, solver.solve(system, ones, 0.01))).max() < 0.9)

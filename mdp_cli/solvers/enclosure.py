@@ -21,7 +21,7 @@ from mdp_cli.types import Floats, Index
 _STEPS_RESIDUAL = 0.25
 _MOST_ITERATIONS = 40
 _FEW_SWEEPS, _SOME_SWEEPS = 8, 200
-_PATIENT_STEPS = 10**10  # the work spent on raising alone, once nothing else is left
+_PATIENT_STEPS = 3 * 10**9  # the work spent on raising alone, once nothing else is left
 
 
 class Enclosure:
@@ -56,6 +56,8 @@ class Enclosure:
         pushed = values + push * self._steps
         raised = self._raised(process, pushed, _FEW_SWEEPS)
         if raised is None:
+            more = self._search.noise / (0.9 - _STEPS_RESIDUAL)
+            pushed, push = pushed + more * self._steps, push + more
             raised = self._raised(process, pushed, _SOME_SWEEPS, push / 2)
         if raised is None and process.choice_count > len(values) and push > 0:
             # Some choices that nearly tie take longer than the policy's.
