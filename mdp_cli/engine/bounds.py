@@ -109,16 +109,19 @@ def _raise(arrays: Arrays, rounding: float, grains: Floats, ceiling: Floats) -> 
     raised = 0
     for state in range(len(ceiling)):
         for choice in range(offsets[state], offsets[state + 1]):
-            gain, leaving = _gain(arrays, rounding, ceiling, state, choice)
-            if gain <= 0:
-                continue
-            here = ceiling[state]
-            ceiling[state] = max(here + gain / leaving, np.nextafter(here, np.inf))
-            if len(grains):
-                ceiling[state] = np.ceil(ceiling[state] / grains[state]) * grains[state]
-            if not (gain < np.inf and ceiling[state] < np.inf):
-                return -1
-            raised += 1
+            for _ in range(4):  # a rise adds to the rounding that is charged, so look again
+                gain, leaving = _gain(arrays, rounding, ceiling, state, choice)
+                if gain <= 0:
+                    break
+                here = ceiling[state]
+                ceiling[state] = here + gain / leaving
+                if ceiling[state] == here:
+                    ceiling[state] = np.nextafter(here, np.inf)
+                if len(grains):
+                    ceiling[state] = np.ceil(ceiling[state] / grains[state]) * grains[state]
+                if not (gain < np.inf and ceiling[state] < np.inf):
+                    return -1
+                raised += 1
     return raised
 
 

@@ -59,7 +59,7 @@ class Ending:
                 lambda step: step if base is None else step._replace(values=base + step.values)
             ):
                 shown = self._search(search, run, share, base)
-            is_last = bool(run.stopped) or not search.is_done or search.residual <= search.noise
+            is_last = bool(run.stopped) or not search.is_done or not search.residual > search.noise
             values = (
                 shown.values if shown is not None and run.stopped and run.is_textbook else search.step.values
             )

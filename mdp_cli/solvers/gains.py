@@ -52,9 +52,13 @@ class Gains:
 
 
 def component_gains(
-    process: Process, components: EndComponents, run: Run, guess: Guess = NO_GUESS, until_signed: bool = False
+    process: Process,
+    components: EndComponents,
+    run: Run,
+    guess: Guess = NO_GUESS,
+    until_signed: Floats | None = None,
 ) -> Gains:
-    """`until_signed` goes on until each gain is told from 0, or rounding intervenes."""
+    """`until_signed` stops once each gain is further from 0 than its entry, or is known that closely."""
     members, origins = np.flatnonzero(components.labels >= 0), np.flatnonzero(components.inside)
     if len(origins) == process.choice_count:
         return _Rounds(process, components.labels, run, until_signed).solve(guess)
@@ -84,7 +88,7 @@ def component_gains(
 
 
 class _Rounds:
-    def __init__(self, process: Process, labels: Index, run: Run, until_signed: bool) -> None:
+    def __init__(self, process: Process, labels: Index, run: Run, until_signed: Floats | None) -> None:
         self._process, self._labels, self._run, self._until_signed = process, labels, run, until_signed
         self._count = int(labels.max()) + 1
         starts, self._members = grouped(labels, self._count)
@@ -136,7 +140,7 @@ class _Rounds:
             bias = self._centred(bias + _DAMPING * changes)
 
     def _goal(self, step: Backup, earlier: Gains) -> float:
-        if self._count > 1 or self._until_signed:
+        if self._count > 1 or self._until_signed is not None:
             return self._tolerance(earlier) / 2
         low, high = earlier.middle[0] + step.low, earlier.middle[0] + step.high
         return _ROOM * self._run.tolerance_at(max(low, -high, high - low, earlier.least_size)) / 2
@@ -162,8 +166,8 @@ class _Rounds:
         return _ROOM * self._run.tolerance_at(gains.least_size or 1e-3 * gains.width)
 
     def _is_enough(self, gains: Gains) -> bool:
-        if self._until_signed:
-            return bool(np.all((gains.low > 0) | (gains.high < 0) | (gains.low == gains.high)))
+        if (near := self._until_signed) is not None:
+            return bool(np.all((gains.low > near) | (gains.high < -near) | (gains.high - gains.low <= near)))
         if self._run.method == "auto" and is_small_enough_to_factorise(self._process):
             return gains.width <= min(self._tolerance(gains), 1e-13 * float(abs(gains.middle).max()))
         return gains.width <= self._tolerance(gains)

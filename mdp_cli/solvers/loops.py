@@ -7,6 +7,7 @@ import numpy as np
 from mdp_cli.engine.bounds import most_gains
 from mdp_cli.engine.chains import restricted
 from mdp_cli.engine.graph import EndComponents, Graph
+from mdp_cli.engine.process import ROUNDOFF
 from mdp_cli.solvers.gains import component_gains
 from mdp_cli.solvers.quotient import Quotient
 from mdp_cli.solvers.run import Run
@@ -44,10 +45,13 @@ def classify_loops(graph: Graph, usable: Mask, run: Run) -> Loops:
     if not mixed.count:
         return Loops(earning, free, free)
 
-    gains = component_gains(process, mixed, run.aside(0.0), until_signed=True)
-    earning = np.where(mixed.spread(gains.low, 0.0) > 0, gains.choices, earning)
-    is_level = mixed.spread((gains.low <= 0) & (gains.high >= 0), False)
-    margin = 4 * process.state_count**0.5 * mixed.spread(gains.high - gains.low, 0.0)
+    noise = np.zeros(mixed.count)  # a gain this near 0 may be only the rounding of the rewards
+    np.maximum.at(noise, mixed.labels[process.owners[mixed.inside]], abs(rewards[mixed.inside]))
+    noise *= 16 * (process.longest_row + 1) * ROUNDOFF
+    gains = component_gains(process, mixed, run.aside(float(noise.min())), until_signed=noise)
+    earning = np.where(mixed.spread(gains.low > noise, False), gains.choices, earning)
+    is_level = mixed.spread((gains.low <= noise) & (gains.high >= -noise), False)
+    margin = 4 * process.state_count**0.5 * mixed.spread(gains.high - gains.low + noise, 0.0)
     tight = most_gains(process, gains.bias) >= -margin.take(process.owners)
     level = graph.end_components(free.inside | (mixed.inside & tight & is_level.take(process.owners)))
     return Loops(earning, free, level, not run.limits.stopped)

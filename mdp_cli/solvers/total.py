@@ -104,7 +104,7 @@ def _solve_finite_part(
         shaped, heights, error = _levelled(graph, level, run)
         if stays is not None:
             # A swinging sum is on offer at its peak. If nothing else is as good, the caller finds it chosen.
-            swinging = -1e-9 * float(abs(heights).max()) - 8 * error
+            swinging = -1e-9 * float(abs(heights).max()) - (8 * error if error < np.inf else 0.0)
             stays = np.where(is_free, 0.0, np.where(level.labels >= 0, swinging, -np.inf)) - heights
         quotient = Quotient(graph, known, fixed, usable, level, stays, staying, shaped)
         with run.seen_through(lambda step: step._replace(values=step.values + heights)):
@@ -123,7 +123,9 @@ def _levelled(graph: Graph, level: EndComponents, run: Run) -> tuple[Process, Fl
     heights, error = potential(graph, level, run)
     shaped = recentred(process, 1.0, heights)
     members = level.labels >= 0
-    doubt = np.where(members.take(process.owners) | process.may_enter(members), 2 * error, 0.0)
+    doubt = np.where(
+        members.take(process.owners) | process.may_enter(members), 2 * error if error < np.inf else 0.0, 0.0
+    )
     assert shaped.slack is not None
     return shaped.with_rewards(shaped.rewards + doubt, shaped.slack + 2 * doubt), heights, error
 
