@@ -70,7 +70,7 @@ def _evaluation(search: Search, solver: Solver) -> Steps:
 
 def improvement(search: Search, exactly: bool) -> Steps:
     """Policy iteration, with each evaluation only as exact as the residual calls for unless `exactly`."""
-    least, setbacks, since_least, total = np.inf, 0, 0, -np.inf
+    least, setbacks, since_least, total = np.inf, 0.0, 0, -np.inf
     system, share, sweeps_help, seen = None, 1.0, True, set()
     for iteration in count():
         if search.is_done or setbacks > _MOST_SETBACKS:
@@ -101,6 +101,7 @@ def improvement(search: Search, exactly: bool) -> Steps:
             is_rising &= (mark := hash(policy.tobytes())) not in seen  # rounding can make policies cycle
             seen.add(mark)
             setbacks += not (moved and share and is_rising and search.residual > 1e3 * search.noise)
+            setbacks += 0.05 * (1 - 1e-6 < search.discount < 1)  # there rounding may keep policies wandering
 
 
 def _name(solver: Solver) -> str:

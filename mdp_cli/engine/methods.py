@@ -13,9 +13,10 @@ from mdp_cli.engine.improving import (
     linear_programming,
     policy_iteration,
 )
+from mdp_cli.engine.modified import impatient_iteration, may_shortlist, modified_policy_iteration
 from mdp_cli.engine.process import Process, spans
 from mdp_cli.engine.search import Search, Steps
-from mdp_cli.engine.sweeping import gauss_seidel, modified_policy_iteration, value_iteration
+from mdp_cli.engine.sweeping import gauss_seidel, value_iteration
 from mdp_cli.engine.systems import System
 
 _SWEEPS_WORTH_WAITING = 250  # about the cost of finishing by policy iteration
@@ -47,7 +48,9 @@ def _opening(search: Search, patience: float) -> Steps:
         search.sweep_twice()
         yield search.shown("Gauss-Seidel")
     if search.discount < 1:
-        yield from modified_policy_iteration(search, patience)
+        if may_shortlist(search.process) and not search.process.shares_rows and search.initial is None:
+            yield from islice(value_iteration(search), 1)  # a policy from rewards alone is not worth copying
+        yield from impatient_iteration(search, patience)
     if search.is_done or not search.is_cheap_to_settle:
         return
     if search.discount == 1 or _has_far_to_travel(search) or _is_scattered(search):

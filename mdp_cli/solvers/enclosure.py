@@ -36,17 +36,13 @@ class Enclosure:
         """The policy must end. None if that cannot be shown, or takes more than `longest` steps."""
         search, values = self._search, self._values
         chain = restricted(search.process, policy)
-        if search.edges is None or len(search.edges) <= len(values):  # else each state is a block
-            steps = self._steps_from_values(chain)
-            steps = (
-                self._most_steps(chain.with_rewards(self._weights), None, longest) if steps is None else steps
-            )
-            if steps is None:
-                return None
-            self._steps = steps
         gains = values - search.policy_backup(policy)
         push = self._push(gains if chain.slack is None else gains + chain.slack)
-        raised = self._raised(chain.negated(), push * self._steps - values, _FEW_SWEEPS)
+        raised = None
+        if search.edges is not None and len(search.edges) > len(values):  # no loops, so one sweep may do
+            raised = self._raised(chain.negated(), -values, _FEW_SWEEPS)
+        if raised is None and self._count_steps(chain, longest):
+            raised = self._raised(chain.negated(), push * self._steps - values, _FEW_SWEEPS)
         return None if raised is None else -raised
 
     def ceiling(self, policy: Index, room: float, is_patient: bool) -> Floats | None:
@@ -56,8 +52,10 @@ class Enclosure:
         pushed = values + push * self._steps
         raised = self._raised(process, pushed, _FEW_SWEEPS)
         if raised is None:
+            if not self._steps.any():
+                self._count_steps(restricted(process, policy), np.inf)
             more = self._search.noise / (0.9 - _STEPS_RESIDUAL)
-            pushed, push = pushed + more * self._steps, push + more
+            pushed, push = values + (push + more) * self._steps, push + more
             raised = self._raised(process, pushed, _SOME_SWEEPS, push / 2)
         if raised is None and process.choice_count > len(values) and push > 0:
             # Some choices that nearly tie take longer than the policy's.
@@ -71,6 +69,13 @@ class Enclosure:
             sweeps = min(_PATIENT_STEPS // (process.transition_count + 1), 100 * len(values))
             return self._raised(process, pushed, max(sweeps, 100), push / 2)
         return raised
+
+    def _count_steps(self, chain: Process, longest: float) -> bool:
+        steps = self._steps_from_values(chain)
+        if steps is None:
+            steps = self._most_steps(chain.with_rewards(self._weights), None, longest)
+        self._steps = self._steps if steps is None else steps
+        return steps is not None
 
     def _steps_from_values(self, chain: Process) -> Floats | None:
         """Where every step costs, or every step pays, much the same, the values count the steps."""
