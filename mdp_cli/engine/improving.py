@@ -71,7 +71,8 @@ def _evaluation(search: Search, solver: Solver) -> Steps:
 def improvement(search: Search, exactly: bool) -> Steps:
     """Policy iteration, with each evaluation only as exact as the residual calls for unless `exactly`."""
     least, setbacks, since_least, total = np.inf, 0.0, 0, -np.inf
-    system, share, sweeps_help, seen = None, 1.0, True, set()
+    system, share, seen = None, 1.0, set()
+    sweeps_help = not 1 - 1e-7 < search.discount < 1  # there a sweep magnifies any error in the level
     for iteration in count():
         if search.is_done or setbacks > _MOST_SETBACKS:
             return

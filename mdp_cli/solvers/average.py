@@ -32,15 +32,17 @@ def solve_average(process: Process, run: Run, guess: Guess) -> Solution:
     bound = (routed.bound + width) * (1 + 8 * ROUNDOFF)
     finish = _Finish(graph, components, gains, routed.values, width, run)
 
-    usable = conserving(process, replace(routed, bound=bound)) | process.marked(routed.choices)
-    policy, bias = finish.improve(routed.choices, usable)
-    if routed.bound and not np.array_equal(policy, routed.choices):
+    # A choice that seems to keep the gain may lose a little of it very many times. Then allow fewer.
+    for doubt in bound, routed.bound, -np.inf:
+        usable = conserving(process, replace(routed, bound=doubt)) | process.marked(routed.choices)
+        policy, bias = finish.improve(routed.choices, usable)
+        if not routed.bound or np.array_equal(policy, routed.choices):
+            break
         earned = finish.gains_of(policy, tolerance)
         wider = bound + earned.bound + float(np.max(routed.values - earned.values, initial=0))
         if wider <= max(tolerance, 4 * bound, 1e-10 * float(abs(routed.values).max())):
             bound = wider
-        else:  # a choice that seemed to keep the gain loses a little of it very many times
-            policy, bias = finish.improve(routed.choices, process.marked(routed.choices))
+            break
     if not run.phases:
         run.phases.append("graph analysis")
     run.settle_bound(bound)
