@@ -88,6 +88,7 @@ def improvement(search: Search, exactly: bool) -> Steps:
             system = System.of_policy(search.process, search.discount, policy)
         search.policy = policy
         reduction = (min(0.1, max(share**0.5, 0.003)) if share else 1e-5) * 0.5 ** max(since_least - 2, 0)
+        reduction *= 0.01 if search.process.shares_rows else 1  # digits are cheap beside a new system
         moved = _evaluate(search, system, 0.0 if exactly else reduction, share < FEW)
         yield Step(
             "policy iteration" if share and iteration else _name(search.solver), search.step.before, policy

@@ -64,7 +64,7 @@ class _Rounds:
         goal, most = 0.5 * search.aim, _MOST_SWEEPS
         if switched and not trusts_policy:
             # Sweeps are cheap beside a backup when there are many choices, and so worth taking further.
-            share = min(0.1, 0.3 * self._chain.size / process.size)
+            share = min(0.1, max(0.3 * self._chain.size / process.size, 0.02))
             goal, most = max(share * search.residual, goal), self._most_sweeps
         values, self.is_slow = _swept(search, self._chain, goal, most, self._patience)
         search.advance(values)
@@ -118,7 +118,9 @@ def _shortlist(search: Search) -> Process | None:
     margin = _LIKELY_GAIN * search.residual
     some, offsets = spans(process.offsets, sample)
     q = process.rewards[some] + search.discount * step.means[process.rows[some]]
-    if np.mean(q >= np.repeat(step.values[sample] - margin, np.diff(offsets))) > _SHORT:
+    if np.mean(q >= np.repeat(step.values[sample] - margin, np.diff(offsets))) > _SHORT / (
+        1 + process.shares_rows
+    ):
         return None
     return sub_process(process, *close_choices(process, search.discount, step, margin))
 
