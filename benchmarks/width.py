@@ -1,6 +1,7 @@
 """`auto` on other shapes and sizes, beside the fastest peer and our own fastest fixed method.
 
 A rival is stopped once it has taken three times as long as `auto`, which shows as "over 3x".
+Where `auto` takes over half a second, a rival gets only as long again: "over 1x".
 """
 
 import math
@@ -12,7 +13,6 @@ from benchmarks.harness import best_time, heading, row
 from benchmarks.shapes import SHAPES
 
 SCALES = 0.01, 0.1, 1, 10
-LEAD = 3
 _MOST_AS_LISTS = 3 * 10**6  # transitions; mdpsolver's lists would take minutes to build beyond this
 
 
@@ -25,8 +25,12 @@ def fixed_methods(pairs):
     return {method: partial(prepare, method) for method in ("mpi", "pi", "vi", "gs")}
 
 
+def lead(ours):
+    return 3 if ours < 0.5 else 1
+
+
 def against(ours, rival):
-    return f"{rival.seconds / ours:.1f}x" if rival.seconds < LEAD * ours else f"over {LEAD}x"
+    return f"{rival.seconds / ours:.1f}x" if rival.seconds < lead(ours) * ours else f"over {lead(ours)}x"
 
 
 def measure(pairs):
@@ -34,7 +38,7 @@ def measure(pairs):
     if pairs.transitions.nnz < 10**6:  # so that a fixed method does not pay for loading its kernels
         for method in "pi", "gs":
             solve(pairs, method=method, max_iterations=2)
-    is_right, cap = checker(pairs, result), LEAD * ours + 0.05
+    is_right, cap = checker(pairs, result), lead(ours) * ours + 0.05
     rivals = peers.quantecon(pairs) | (
         peers.mdpsolver(pairs) if pairs.transitions.nnz < _MOST_AS_LISTS else {}
     )

@@ -226,3 +226,15 @@ events:
 def test_a_method_that_does_not_apply_names_those_that_do(options):
     with pytest.raises(mdp.InputError, match=r"(?s)'lp' does not apply.*auto, vi"):
         mdp.solve(table([[(1, {0: 1})]], **options), method="lp")
+
+
+def test_a_result_is_carried_to_another_model_by_the_names_of_its_actions(tmp_path):
+    path = tmp_path / "pick.yaml"
+    path.write_text(
+        "discount: 0.5\nparameters: {least: 0}\nstate: {x: 0..0}\n"
+        "actions: {pick: {choose: {q: least..3}, reward: 1 - abs(q - 2)}}"
+    )
+    result = mdp.solve(mdp.load(path))
+    assert mdp.evaluate(mdp.load(path, parameters={"least": 1}), result).values == pytest.approx([2])
+    with pytest.raises(mdp.InputError, match="not available"):
+        mdp.evaluate(mdp.load(path, parameters={"least": 3}), result)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdp_cli.engine import graph
+from mdp_cli.engine.graph import Graph, reachable
 from mdp_cli.model import Model
 from mdp_cli.types import Index, Mask
 
@@ -22,14 +22,14 @@ class Structure:
 
 
 def structure(model: Model) -> Structure:
-    process = model.process
+    process, graph = model.process, Graph(model.process)
     unreachable = dead_ends = at_risk = np.zeros(process.state_count, bool)
     if model.start is not None:
-        unreachable = ~graph.reachable(process, model.start > 0)
+        unreachable = ~reachable(process, model.start > 0)
     goal = model.terminal if model.target is None else model.target
     if goal.any():
-        dead_ends = ~graph.can_reach(process, goal)
+        dead_ends = ~graph.approach(goal).reached
     if dead_ends.any():
-        at_risk = ~dead_ends & ~graph.sure_to_reach(process, goal)
-    loops = graph.end_components(process)
+        at_risk = ~dead_ends & ~graph.sure(goal)[0].reached
+    loops = graph.end_components()
     return Structure(model, unreachable, dead_ends, at_risk, loops.count, loops.labels)

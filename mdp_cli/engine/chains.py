@@ -98,10 +98,8 @@ def _copy_rows(first: int, last: int, arrays: Arrays, rows: Index, copy: tuple[I
     for state in range(max(first, 0), last):
         source, start = indptr[rows[state]], new_indptr[state]
         for entry in range(start, new_indptr[state + 1]):
-            new_indices[entry], new_data[entry] = (
-                indices[source + entry - start],
-                data[source + entry - start],
-            )
+            new_indices[entry] = indices[source + entry - start]
+            new_data[entry] = data[source + entry - start]
 
 
 @_copy_rows.by_arrays(1e-8)

@@ -129,9 +129,6 @@ class Graph:
         numbered[members] = (np.cumsum(leading) - 1)[labels[members]]
         return EndComponents(int(leading.sum()), numbered, settled, process.owners)
 
-    def reachable_from(self, state: int) -> Mask:
-        return reachable(self.process, np.arange(self.process.state_count) == state)
-
     def _drop(self, lost: Mask, usable: Mask, loops: EndComponents | None) -> None:
         """Takes from `usable` each choice that risks a lost state; a state with no way out is lost too."""
         owners = self.process.owners
@@ -188,18 +185,6 @@ class Graph:
 def reachable(process: Process, sources: Mask) -> Mask:
     """The states that some policy may reach from the sources."""
     return np.asarray(strong_components(process, roots=np.flatnonzero(sources)).blocks >= 0)
-
-
-def can_reach(process: Process, goal: Mask) -> Mask:
-    return Graph(process).approach(goal).reached
-
-
-def sure_to_reach(process: Process, goal: Mask) -> Mask:
-    return Graph(process).sure(goal)[0].reached
-
-
-def end_components(process: Process) -> EndComponents:
-    return Graph(process).end_components()
 
 
 @kernel

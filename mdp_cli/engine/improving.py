@@ -8,7 +8,7 @@ from mdp_cli.engine.factors import SMALL_FACTORS, factors_within
 from mdp_cli.engine.linear import Solver
 from mdp_cli.engine.search import FEW, Search, Step, Steps
 from mdp_cli.engine.systems import System
-from mdp_cli.types import Floats
+from mdp_cli.types import Floats, Index
 
 _MOST_SETBACKS = 8
 _SLOW_IMPROVEMENT = 12  # iterations, after which the states are sorted for sweeps in place
@@ -43,7 +43,7 @@ def linear_programming(search: Search) -> Steps:
     from mdp_cli.engine.programme import least_ceiling
 
     if not search.begun:
-        search.advance(least_ceiling(search.process, search.discount))
+        search.advance(least_ceiling(search.process, search.discount, search.deadline))
         yield Step("linear programming", search.step.before, search.step.choices)
     yield from improvement(search, exactly=True)
 
@@ -70,11 +70,10 @@ def _evaluation(search: Search, solver: Solver) -> Steps:
 
 def improvement(search: Search, exactly: bool) -> Steps:
     """Policy iteration, with each evaluation only as exact as the residual calls for unless `exactly`."""
-    least, setbacks, since_least, total = np.inf, 0.0, 0, -np.inf
-    system, share, seen = None, 1.0, set()
+    system, share, setbacks = None, 1.0, _Setbacks(search)
     sweeps_help = not 1 - 1e-7 < search.discount < 1  # there a sweep magnifies any error in the level
     for iteration in count():
-        if search.is_done or setbacks > _MOST_SETBACKS:
+        if search.is_done or setbacks.count > _MOST_SETBACKS:
             return
         if iteration and share and not exactly and search.is_cheap_to_settle:
             if iteration == _SLOW_IMPROVEMENT and search.residual > 1e4 * search.aim:
@@ -87,23 +86,40 @@ def improvement(search: Search, exactly: bool) -> Steps:
         if share or system is None:
             system = System.of_policy(search.process, search.discount, policy)
         search.policy = policy
-        reduction = (min(0.1, max(share**0.5, 0.003)) if share else 1e-5) * 0.5 ** max(since_least - 2, 0)
-        reduction *= 0.01 if search.process.shares_rows else 1  # digits are cheap beside a new system
-        moved = _evaluate(search, system, 0.0 if exactly else reduction, share < FEW)
-        yield Step(
-            "policy iteration" if share and iteration else _name(search.solver), search.step.before, policy
-        )
+        reduction = 0.0 if exactly else _reduction(search, share, setbacks.since_least)
+        moved = _evaluate(search, system, reduction, is_near=share < FEW)
+        name = "policy iteration" if share and iteration else _name(search.solver)
+        yield Step(name, search.step.before, policy)
+        setbacks.judge(policy, has_changed=moved and share > 0)
 
-        earlier_total, total = total, float(search.step.before.sum())
-        is_rising = search.discount < 1 or total > earlier_total
-        if search.residual < 0.99 * least:
-            least, setbacks, since_least = search.residual, 0, 0
-        else:
-            since_least += 1
-            is_rising &= (mark := hash(policy.tobytes())) not in seen  # rounding can make policies cycle
-            seen.add(mark)
-            setbacks += not (moved and share and is_rising and search.residual > 1e3 * search.noise)
-            setbacks += 0.05 * (1 - 1e-6 < search.discount < 1)  # there rounding may keep policies wandering
+
+def _reduction(search: Search, switched_share: float, since_least: int) -> float:
+    """The fewer states have switched, the likelier the policy is to last, and the more digits it deserves."""
+    reduction = min(0.1, max(switched_share**0.5, 0.003)) if switched_share else 1e-5
+    reduction *= 0.5 ** max(since_least - 2, 0)
+    return reduction * (0.01 if search.process.shares_rows else 1)  # then a digit is cheap beside a system
+
+
+class _Setbacks:
+    """Counts the iterations that neither lower the residual nor reach a new and better policy."""
+
+    def __init__(self, search: Search) -> None:
+        self._search, self._least, self._total = search, np.inf, -np.inf
+        self._seen: set[int] = set()
+        self.count, self.since_least = 0.0, 0
+
+    def judge(self, policy: Index, has_changed: bool) -> None:
+        search, earlier_total = self._search, self._total
+        self._total = float(search.step.before.sum())
+        if search.residual < 0.99 * self._least:
+            self._least, self.count, self.since_least = search.residual, 0, 0
+            return
+        self.since_least += 1
+        mark = hash(policy.tobytes())  # rounding can make policies cycle
+        is_better = mark not in self._seen and (search.discount < 1 or self._total > earlier_total)
+        self._seen.add(mark)
+        self.count += not (has_changed and is_better and search.residual > 1e3 * search.noise)
+        self.count += 0.05 * (1 - 1e-6 < search.discount < 1)  # there it can keep them wandering too
 
 
 def _name(solver: Solver) -> str:

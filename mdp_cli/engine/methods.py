@@ -94,11 +94,11 @@ def is_small_enough_to_factorise(process: Process) -> bool:
 
 def automatic_evaluation(search: Search) -> Steps:
     chain = search.process
-    if search.begun or not factors_within(
-        System.of_policy(chain, search.discount, chain.offsets[:-1]), SMALL_FACTORS
-    ):
-        return automatic(search)
-    return direct_evaluation(search)
+    if not search.begun:
+        system = System.of_policy(chain, search.discount, chain.offsets[:-1])
+        if factors_within(system, SMALL_FACTORS):
+            return direct_evaluation(search)
+    return automatic(search)
 
 
 Method = Callable[[Search], Steps]

@@ -37,10 +37,8 @@ class Multigrid:
             if level == len(self._groups):
                 break
             groups = self._groups[level]
-            system, arriving = (
-                system.lumped(groups, visits),
-                np.bincount(groups.labels, arriving).astype(float),
-            )
+            system = system.lumped(groups, visits)
+            arriving = np.bincount(groups.labels, arriving).astype(float)
             visits = np.ones(len(system))
             self._systems.append(system)
         self._smoothers = [Smoother(each, _LUMPING) for each in self._systems]

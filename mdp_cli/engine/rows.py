@@ -60,11 +60,9 @@ def copy_rows(stored: _Rows, kept: Index | None, state_count: int, tolerance: fl
     else:
         starts, indptr = stored[0].take(kept), np.zeros(len(kept) + 1, np.int32)
         np.cumsum(stored[0][1:].take(kept) - starts, out=indptr[1:])
-    indices, data, doubtful = (
-        np.empty(indptr[-1], np.int32),
-        np.empty(indptr[-1]),
-        np.empty(len(starts), bool),
-    )
+    indices = np.empty(indptr[-1], np.int32)
+    data = np.empty(indptr[-1])
+    doubtful = np.empty(len(starts), bool)
     copy = unsigned(indptr), unsigned(indices), data
     work = len(data) + len(starts)
     untidy = in_parts(_copy, len(starts), work, stored, starts, copy, state_count, tolerance, doubtful)

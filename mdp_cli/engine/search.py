@@ -52,6 +52,7 @@ class Search:
         self.process, self.discount, self.start = process, discount, start
         self.initial, self.policy = values, policy
         self.goal = 0.0  # the residual at which methods stop
+        self.deadline = np.inf  # for a method whose one iteration may be long
         self.is_exact = False  # go on past the goal, since that costs little
         self.wants_digits = True  # end with a direct evaluation if the process is small
         self.may_loop = discount == 1
@@ -147,10 +148,8 @@ class Search:
             floor = 1e100  # larger than any value, so that changes count in absolute terms
             goal *= (1.0 if self.weights is None else self.weights.min()) / floor
         edges = np.array([0, len(values)]) if self.edges is None else self.edges
-        toll, grace = (
-            0.0 if afresh else self._toll(),
-            30 if self.edges is not None and not self._is_tangled else 2,
-        )
+        toll = 0.0 if afresh else self._toll()
+        grace = 30 if self.edges is not None and not self._is_tangled else 2
         settle(self.process, self.discount, edges, values, goal, floor, toll, afresh, grace)
         self.advance(values)
 

@@ -78,11 +78,8 @@ class System:
         """The system for unknowns that are equal within each group. Its equations add up in these shares."""
         shares = np.ones(len(self)) if shares is None else shares
         count, most = len(groups.offsets), len(self.entries[2])
-        merged = indptr, indices, weights = (
-            np.zeros(count, np.uint32),
-            np.empty(most, np.uint32),
-            np.empty(most),
-        )
+        indptr, indices, weights = np.zeros(count, np.uint32), np.empty(most, np.uint32), np.empty(most)
+        merged = indptr, indices, weights
         _merge(self.entries, groups.offsets, groups.members, groups.labels, shares, merged, work=self.size)
         entries = indptr, indices[: indptr[-1]].copy(), weights[: indptr[-1]].copy()
         return System(entries, groups.sums(self.leak, shares))

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdp_cli.engine.methods import EVALUATING, SOLVING
 from mdp_cli.errors import InputError, did_you_mean
-from mdp_cli.model import Model
+from mdp_cli.model import NO_ACTION, Model
 from mdp_cli.policy import AnyPolicy, Policy
 from mdp_cli.result import Result
 from mdp_cli.solvers.run import Limits, Run
@@ -68,29 +68,43 @@ def _is_by_stage(policy: Any) -> bool:
     )
 
 
-def _policy_of(result: Result, model: Model) -> Any:
-    """Through actions, since the result may be that of another model with the same states."""
-    source = result.model
-    if source.settings.horizon is None or not model.settings.horizon:
-        return result.rule if source.process is model.process else result.policy
-    if result.given is not None:
-        return result.given if source.process is model.process else result.policy
-    stages = result.stages()
-    assert stages is not None and stages.choices is not None
-    return [source.actions_of(choices, np.arange(len(choices))) for choices in stages.choices]
+def _policy_of(result: Result, model: Model) -> AnyPolicy:
+    policy = result.rule if result.given is None else result.given
+    if result.given is None and model.settings.horizon and (stages := result.stages()) is not None:
+        assert stages.choices is not None
+        policy = [Policy(choices) for choices in stages.choices] or policy
+    if result.model.process is model.process:
+        return policy
+    if isinstance(policy, list):
+        return [_translated(rule, result.model, model) for rule in policy]
+    return _translated(policy, result.model, model)
+
+
+def _translated(rule: Policy, source: Model, model: Model) -> Policy:
+    """The same rule, by the names of its actions, in another model with the same states."""
+    if len(source.states) != len(model.states):
+        counts = f"{len(source.states):,} states, but the model has {len(model.states):,}"
+        raise InputError(f"the result has {counts}")
+    states = source.owners_of(rule.choices)
+    used, places = np.unique(source.actions_of(rule.choices, states), return_inverse=True)
+    found = [model.actions.find(source.actions[action]) if action >= 0 else None for action in used.tolist()]
+    actions = np.array([NO_ACTION if action is None else action for action in found])[places]
+    choices = np.where(
+        model.terminal[states], model.process.offsets[states], model.choices_of(states, actions)
+    )
+    if np.any(choices < 0):
+        state = model.states[int(states[np.argmax(choices < 0)])]
+        raise InputError(f"the result's action in state '{state}' is not available in this model")
+    return Policy(choices, rule.offsets, rule.weights)
 
 
 def _as_rule(model: Model, policy: Any) -> Policy:
     if isinstance(policy, Policy):
         count = len(policy.choices) if policy.offsets is None else len(policy.offsets) - 1
-        states = (
-            np.arange(count)
-            if policy.offsets is None
-            else np.repeat(np.arange(count), np.diff(policy.offsets))
-        )
-        offsets = model.process.offsets
+        states = np.arange(count).repeat(1 if policy.offsets is None else np.diff(policy.offsets))
+        offsets, choices = model.process.offsets, policy.choices
         if count != len(model.states) or np.any(
-            (policy.choices < offsets[states]) | (policy.choices >= offsets[states + 1])
+            (choices < offsets[states]) | (choices >= offsets[states + 1])
         ):
             raise InputError("the policy was made for another model", hint="Load it again for this one.")
         return policy
@@ -102,9 +116,7 @@ def _as_rule(model: Model, policy: Any) -> Policy:
         array = np.array(None)
     if array.ndim == 2 and array.dtype.kind in "fiub":
         return Policy.from_probabilities(model, array.astype(float))
-    if array.ndim == 1 and (
-        array.dtype.kind in "iu" or (array.dtype.kind == "f" and np.all(array == np.rint(array)))
-    ):
+    if array.ndim == 1 and array.dtype.kind in "fiu" and np.all(array == np.rint(array)):
         return Policy.from_actions(model, array)
     hint = "Give an action per state, a (states, actions) array, 'uniform', a result, or a loaded policy."
     raise InputError("this is not a policy", hint=hint)
@@ -122,11 +134,8 @@ def as_guess(model: Model, initial: Any) -> Guess:
     if isinstance(initial, Result):
         if initial.model.process is model.process and not initial.rule.is_random:
             policy = initial.rule.choices
-        initial = (
-            initial.values
-            if initial.bias is None or model.settings.criterion != "average"
-            else initial.bias * model.rate
-        )
+        bias = initial.bias if model.settings.criterion == "average" else None
+        initial = initial.values if bias is None else bias * model.rate
     values = np.asarray(initial, float)
     if values.shape != (len(model.states),):
         raise InputError(

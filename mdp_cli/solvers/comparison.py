@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdp_cli.engine.chains import under_policy
-from mdp_cli.engine.graph import end_components
+from mdp_cli.engine.graph import Graph
 from mdp_cli.result import Result
 
 
@@ -19,7 +19,7 @@ def compared(result: Result, optimum: Result) -> Result:
     wrong[model.owners_of(rule.choices[~optimum.details.ties()[rule.choices]])] = True
     if model.settings.criterion in ("total", "reach") and model.settings.horizon is None:
         # Each action of a loop can tie with the best, while the loop as a whole never collects.
-        loops = end_components(under_policy(model.process, rule.choices, rule.offsets, rule.weights))
+        loops = Graph(under_policy(model.process, rule.choices, rule.offsets, rule.weights)).end_components()
         differs = np.zeros(len(loss), bool)
         owners = model.owners_of(rule.choices)
         differs[owners[rule.choices != optimum.rule.choices[owners]]] = True

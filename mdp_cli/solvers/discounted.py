@@ -34,7 +34,7 @@ def _converge(search: Search, run: Run, base: Floats | None) -> Solution:
     discount = search.discount
     floor = 0.0 if base is None else 2 * ROUNDOFF * float(abs(base).max())
     search.goal, tolerance, shown = (1 - discount) * run.tolerance_at(1.0) / 2, run.tolerance_at(1.0), None
-    with run.seen_through(lambda step: step if base is None else step._replace(values=base + step.values)):
+    with run.counting_from(base):
         for shown in run.steps(search):
             process, step = search.process, search.step
             low, high = interval = discounted_interval(process, discount, step)

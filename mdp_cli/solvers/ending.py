@@ -55,14 +55,12 @@ class Ending:
         share = 0.1 if run.is_textbook else 1e-4
         search.goal = share * run.tolerance_at(0.0)
         while True:
-            with run.seen_through(
-                lambda step: step if base is None else step._replace(values=base + step.values)
-            ):
+            with run.counting_from(base):
                 shown = self._search(search, run, share, base)
             is_last = bool(run.stopped) or not search.is_done or not search.residual > search.noise
-            values = (
-                shown.values if shown is not None and run.stopped and run.is_textbook else search.step.values
-            )
+            values = search.step.values
+            if shown is not None and run.stopped and run.is_textbook:
+                values = shown.values
             solution = self._prove(search, run, base, values, is_last)
             excess = self._excess(run, solution)
             if excess <= 1 or is_last:
@@ -89,9 +87,8 @@ class Ending:
         def between(floor: Floats | None, ceiling: Floats | None, policy: Index) -> Solution:
             if floor is None or ceiling is None:
                 return Solution(total, search.outer_policy(policy), np.inf)
-            errors = search.outer(np.maximum(ceiling, values) - np.minimum(floor, values)) * (
-                1 + 4 * ROUNDOFF
-            )
+            errors = search.outer(np.maximum(ceiling, values) - np.minimum(floor, values))
+            errors *= 1 + 4 * ROUNDOFF
             if base is not None:
                 errors += 2 * ROUNDOFF * abs(total)
             return Solution(total, search.outer_policy(policy), float(errors.max()), errors)

@@ -38,11 +38,8 @@ class Induction:
             run.record(Step(_METHOD, values, choices), bound, run.tolerance_at(step.size))
             if self._repeats(step):
                 repeats = stage if self.discount == 1 else min(stage, 1 / (1 - self.discount))
-                bound, share, stage = (
-                    bound + repeats * error,
-                    share * self.horizon / (self.horizon - stage),
-                    0,
-                )
+                bound, share = bound + repeats * error, share * self.horizon / (self.horizon - stage)
+                stage = 0
             if not step.size < np.inf:
                 raise OverflowError
             if stage == 0 or run.stopped:

@@ -111,10 +111,8 @@ class Problem:
             choice = int(
                 self.policy.choices[choice if self.policy.offsets is None else self.policy.offsets[choice]]
             )
-        state, action = (
-            int(model.owners_of(np.array([choice]))[0]),
-            int(model.actions_of(np.array([choice]))[0]),
-        )
+        state = int(model.owners_of(np.array([choice]))[0])
+        action = int(model.actions_of(np.array([choice]))[0])
         names = ", ".join(f"'{model.states[member]}'" for member in fault.states[:_STATES_NAMED].tolist())
         if len(fault.states) > _STATES_NAMED:
             names += f" and {len(fault.states) - _STATES_NAMED:,} more states"

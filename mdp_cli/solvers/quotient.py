@@ -75,9 +75,8 @@ class Quotient:
         offsets, order = grouped(as_index(owners), count + len(ends))
 
         def arranged(of_kept: np.ndarray, of_added: np.ndarray | float) -> np.ndarray:
-            return np.concatenate([of_kept, np.broadcast_to(of_added, added)], dtype=of_kept.dtype).take(
-                order
-            )
+            joined = np.concatenate([of_kept, np.broadcast_to(of_added, added)], dtype=of_kept.dtype)
+            return joined.take(order)
 
         self._origins = arranged(origins, _ADDED)
         return Process(
@@ -98,20 +97,16 @@ class Quotient:
             return Solution(self._known.copy(), self._fixed, 0.0, np.zeros(len(self._known)))
         if self._is_whole:
             return Ending(self.process, may_loop, start).solve(run, guess)
+        count = self.process.state_count
         if start is not None:
-            start = np.bincount(self._labels[self._open], start[self._open], self.process.state_count).astype(
-                float
-            )
-        ending = Ending(
-            self.process, may_loop, start if start is not None and start.any() else None, bool(self._loops)
-        )
+            start = np.bincount(self._labels[self._open], start[self._open], count).astype(float)
+            start = start if start.any() else None
+        ending = Ending(self.process, may_loop, start, wants_equals=self._loops is not None)
         if run.method in ("vi", "gs") and self._whole is self._graph.process:
             guess = self._sweep_whole(run, guess)
         with run.seen_through(self._lift_step):
             solution = ending.solve(run, self._lower(guess))
-        errors = (
-            np.full(self.process.state_count, solution.bound) if solution.errors is None else solution.errors
-        )
+        errors = np.full(count, solution.bound) if solution.errors is None else solution.errors
         return replace(
             solution,
             values=self._lift(solution.values, self._known),

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -72,6 +72,7 @@ class Run:
         if self.iterations and self.stopped:
             search.begin()
             return
+        search.deadline = self.limits.deadline
         with self.seen_through(search.outer_step):
             for step in (EVALUATING if self.evaluating else SOLVING)[self.method](search):
                 yield step
@@ -102,6 +103,12 @@ class Run:
             yield
         finally:
             self.views.pop()
+
+    def counting_from(self, base: Floats | None) -> AbstractContextManager[None]:
+        """For a search whose values are corrections to `base`."""
+        return self.seen_through(
+            lambda step: step if base is None else step._replace(values=base + step.values)
+        )
 
     @contextmanager
     def within(self, tolerance: float | None) -> Iterator[None]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdp_cli.engine.bounds import recentred
-from mdp_cli.engine.graph import EndComponents, Graph
+from mdp_cli.engine.graph import EndComponents, Graph, reachable
 from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.solvers.loops import Loops, classify_loops, potential
 from mdp_cli.solvers.quotient import Quotient
@@ -107,7 +107,7 @@ def _solve_finite_part(
             swinging = -1e-9 * float(abs(heights).max()) - (8 * error if error < np.inf else 0.0)
             stays = np.where(is_free, 0.0, np.where(level.labels >= 0, swinging, -np.inf)) - heights
         quotient = Quotient(graph, known, fixed, usable, level, stays, staying, shaped)
-        with run.seen_through(lambda step: step._replace(values=step.values + heights)):
+        with run.counting_from(heights):
             solution = quotient.solve(run, NO_GUESS, may_loop)
         values = solution.values + heights
         error = 4 * error + 4 * ROUNDOFF * float(
@@ -136,7 +136,7 @@ def _fault(graph: Graph, reason: str, choices: Mask, state: int | None = None) -
     loops = graph.end_components(choices)
     members = loops.labels >= 0
     if state is not None and not members[state]:
-        members &= graph.reachable_from(state)
+        members &= reachable(process, np.arange(process.state_count) == state)
     member = state if state is not None and members[state] else int(np.argmax(members))
     states = np.flatnonzero(loops.labels == loops.labels[member])
     inside = np.flatnonzero(loops.inside & (loops.labels == loops.labels[member]).take(process.owners))
