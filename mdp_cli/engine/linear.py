@@ -29,7 +29,7 @@ class Solver:
         self.may_use_band = not never_direct  # otherwise a direct solve is always `spsolve`
         self._too_little_fill = np.inf if never_direct else 0  # the most that factors have failed with
         self._fill = 0  # what they are allowed, once they have been resorted to
-        self._smoother_credit = 0  # its successes, less two for each failure
+        self._has_tried_smoother = False
         self._multigrid: Multigrid | None = None
         self._system: System | None = None
         self._inverse: Operator | None = None
@@ -71,13 +71,12 @@ class Solver:
 
     def _attempts(self, system: System, digits: float) -> Iterator[tuple[Operator, int, float]]:
         """Preconditioners, cheapest first, each with the steps and the slowest rate that it is allowed."""
-        if self._smoother_credit > 0 and self._multigrid is not None:  # one awkward policy proves little
-            self._inverse = self._multigrid = None
         if self._multigrid is None:
             self._inverse = self._inverse or Smoother(system, self._lumping)
-            self._smoother_credit += 1
-            yield self._inverse, int(_SMOOTHER_STEPS_PER_DIGIT * digits), 0.92
-            self._smoother_credit -= 3
+            is_trusted, self._has_tried_smoother = self._has_tried_smoother and self._lumping > 0, True
+            steps = int(_SMOOTHER_STEPS_PER_DIGIT * digits)
+            # One that has worked along the values gets longer: an awkward policy only delays it.
+            yield (self._inverse, 20 + 3 * steps, 0.99) if is_trusted else (self._inverse, steps, 0.92)
             self.direct = self.may_use_band and is_narrow(system)
             if self.direct:
                 return
