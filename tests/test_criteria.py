@@ -229,3 +229,17 @@ def test_the_bias_is_that_of_the_policy_and_no_action_beats_it(seed, unit):
         assert max(worth) == pytest.approx(
             (gains[state] / unit, (gains[state] + bias[state]) / unit), abs=1e-6
         )
+
+
+def test_the_bound_covers_late_stages_whose_values_fade():
+    result = mdp.solve(table([[(0, {0: 1})]], horizon=60, discount=0.3, final=[1e9]))
+    assert result.converged
+    for stage, (value,) in enumerate(result.stages().values):
+        assert abs(Fraction(value) - 10**9 * Fraction(0.3) ** (60 - stage)) <= result.error_bound
+
+
+@pytest.mark.parametrize("method", ["auto", "vi", "gs"])
+def test_leaving_at_the_peak_of_a_swing_has_a_meaning(method):
+    choices = [[(-3, {0: 0.125, 2: 0.875})], [(-1, {2: 1}), (0, {3: 1})], [(1, {1: 1})], []]
+    result = mdp.solve(table(choices, criterion="total"), method=method)
+    assert result.values == pytest.approx([-17 / 7, 0, 1, 0], abs=1e-6)

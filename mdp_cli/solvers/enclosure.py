@@ -43,6 +43,9 @@ class Enclosure:
             raised = self._raised(chain.negated(), -values, _FEW_SWEEPS)
         if raised is None and self._count_steps(chain, longest):
             raised = self._raised(chain.negated(), push * self._steps - values, _FEW_SWEEPS)
+            if raised is None:  # values that differ much from their successors' are charged more rounding
+                push += 4 * search.noise
+                raised = self._raised(chain.negated(), push * self._steps - values, _SOME_SWEEPS)
         return None if raised is None else -raised
 
     def ceiling(self, policy: Index, room: float, is_patient: bool) -> Floats | None:

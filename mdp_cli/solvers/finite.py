@@ -29,6 +29,7 @@ class Induction:
         values = following = self.final
         choices, changes = self.process_at(0).offsets[:-1], np.zeros(self.horizon, np.int32)
         bound, share, stage = 0.0, 0.0, self.horizon
+        worst = largest = 0.0  # over all stages, since each is reported
         run.start_from(values)
         for stage, step, error in self._backups():
             if stage + 1 < self.horizon:
@@ -40,6 +41,7 @@ class Induction:
                 repeats = stage if self.discount == 1 else min(stage, 1 / (1 - self.discount))
                 bound, share = bound + repeats * error, share * self.horizon / (self.horizon - stage)
                 stage = 0
+            worst, largest = max(worst, bound), max(largest, float(abs(values).max()))
             if not step.size < np.inf:
                 raise OverflowError
             if stage == 0 or run.stopped:
@@ -48,12 +50,12 @@ class Induction:
             run.phases.append(_METHOD)
         if stage > 0:
             return Solution(values, choices, np.inf, following=following, changes=changes)
-        bound *= 1 + 4 * ROUNDOFF * (self.horizon + 1)
+        bound = worst * (1 + 4 * ROUNDOFF * (self.horizon + 1))
         errors = None
         if self.is_probability:
             errors = np.minimum(2 * bound, 2.1 * share * abs(values) + 1e-10 * SMALLEST_RELATIVE)
             values, bound = np.where(abs(values) >= 1 - bound, np.sign(values), values), 2 * bound
-        return Solution(values, choices, bound, errors, following=following, changes=changes)
+        return Solution(values, choices, bound, errors, following=following, changes=changes, largest=largest)
 
     def stages(self, states: Index | None) -> tuple[Floats, Index]:
         """The values and choices of these states at every stage."""

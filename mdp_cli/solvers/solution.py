@@ -28,6 +28,7 @@ class Solution:
     bias: Floats | None = None
     following: Floats | None = None  # with a horizon, the values after the first decision
     changes: Index | None = None  # and how many states change their choice at each stage
+    largest: float = 0.0  # and the largest value in size at any stage
     equals: Mask | None = None  # choices such that the bound covers every policy of them that ends
     notes: tuple[str, ...] = ()
 
@@ -52,7 +53,7 @@ def scale_of(process: Process, solution: Solution, final: float = 0.0) -> float:
     A reward that is not collected counts for at most 1, or a huge penalty would excuse any error.
     """
     values, bound = solution.values, solution.bound
-    largest = max(float(values.max()), -float(values.min()))
+    largest = max(float(values.max()), -float(values.min()), solution.largest)
     if largest == np.inf:
         largest = float(np.max(abs(values), where=np.isfinite(values), initial=0))
     if largest > bound or bound == np.inf:

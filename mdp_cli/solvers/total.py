@@ -104,7 +104,8 @@ def _solve_finite_part(
         shaped, heights, error = _levelled(graph, level, run)
         if stays is not None:
             # A swinging sum is on offer at its peak. If nothing else is as good, the caller finds it chosen.
-            swinging = -1e-9 * float(abs(heights).max()) - (8 * error if error < np.inf else 0.0)
+            height = float(abs(heights).max())
+            swinging = -1e-9 * height - 10 * run.tolerance_at(height) - (8 * error if error < np.inf else 0.0)
             stays = np.where(is_free, 0.0, np.where(level.labels >= 0, swinging, -np.inf)) - heights
         quotient = Quotient(graph, known, fixed, usable, level, stays, staying, shaped)
         with run.counting_from(heights):
