@@ -10,7 +10,7 @@ from mdp_cli.engine.chains import restricted
 from mdp_cli.engine.graph import EndComponents, Graph
 from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.solvers.gains import Gains, component_gains
-from mdp_cli.solvers.quotient import Quotient
+from mdp_cli.solvers.quotient import Quotient, solve_chain
 from mdp_cli.solvers.run import Run
 from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution
 from mdp_cli.types import Floats, Index, Mask
@@ -34,7 +34,7 @@ def solve_average(process: Process, run: Run, guess: Guess) -> Solution:
 
     # A choice that seems to keep the gain may lose a little of it very many times. Then allow fewer.
     for doubt in bound, routed.bound, -np.inf:
-        usable = conserving(process, replace(routed, bound=doubt)) | process.marked(routed.choices)
+        usable = conserving(process, routed.values, doubt) | process.marked(routed.choices)
         policy, bias = finish.improve(routed.choices, usable)
         if not routed.bound or np.array_equal(policy, routed.choices):
             break
@@ -49,10 +49,10 @@ def solve_average(process: Process, run: Run, guess: Guess) -> Solution:
     return Solution(routed.values, policy, bound, bias=bias)
 
 
-def conserving(process: Process, solution: Solution) -> Mask:
+def conserving(process: Process, gains: Floats, doubt: float) -> Mask:
     """The choices after which the expected gain cannot be told from the state's own."""
     unpaid = process.with_rewards(np.zeros(process.choice_count))
-    return most_gains(unpaid, solution.values) >= -2 * solution.bound
+    return most_gains(unpaid, gains) >= -2 * doubt
 
 
 def _best_routes(
@@ -121,8 +121,7 @@ class _Finish:
         chain = restricted(self._graph.process, policy).with_rewards(np.zeros(len(policy)))
         closed = self._closed_classes(policy).labels >= 0
         known = np.where(closed, self._components.spread(self._gains.middle, 0.0), np.nan)
-        quotient = Quotient(Graph(chain), known, chain.offsets[:-1], np.ones(len(policy), bool))
-        return quotient.solve(self._run.aside(tolerance * 1e-4), Guess(self._values), may_loop=False)
+        return solve_chain(chain, known, self._run.aside(tolerance * 1e-4), Guess(self._values))
 
     def _closed_classes(self, policy: Index) -> EndComponents:
         return self._graph.end_components(self._graph.process.marked(policy))

@@ -29,7 +29,7 @@ class SolutionDetails(Details):
         process, solution, q = self._process, self._solution, self._backed_up()
         starts, counts = process.offsets[:-1], np.diff(process.offsets)
         if solution.bias is not None:
-            q = np.where(conserving(process, solution), q, -np.inf)
+            q = np.where(conserving(process, solution.values, solution.bound), q, -np.inf)
         best = np.maximum.reduceat(q, starts)
         sizes = np.where(np.isfinite(best), abs(best), 0)
         if solution.errors is not None and self._model.settings.criterion == "reach":

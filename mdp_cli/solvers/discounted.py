@@ -16,7 +16,7 @@ def solve_discounted(process: Process, discount: float, run: Run, guess: Guess =
     while not run.stopped and _tolerance(process, run, solution) < solution.bound < np.inf:
         # Rounding has stopped the search. What is left to find is small, and so is its rounding.
         search = Search(recentred(process, discount, solution.values), discount, policy=solution.choices)
-        with run.within(max(_tolerance(process, run, solution), 0.0)):
+        with run.within(_tolerance(process, run, solution)):
             refined = _converge(search, run, solution.values)
         is_much_better = refined.bound < solution.bound / 4
         solution = min(solution, refined, key=lambda each: each.bound)

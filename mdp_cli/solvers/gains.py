@@ -127,9 +127,7 @@ class _Rounds:
         while True:
             step = backup(self._process, 1.0, bias)
             changes = step.values - bias
-            gains = Gains(
-                self._each(np.minimum, changes), self._each(np.maximum, changes), bias, step.choices
-            )
+            gains = self._unrounded(step)
             self._run.record(
                 Step("relative value iteration", changes, step.choices), gains.width, self._tolerance(gains)
             )
@@ -151,13 +149,18 @@ class _Rounds:
 
     def _enclose(self, process: Process, bias: Floats) -> Gains:
         step = backup(process, 1.0, bias)
-        changes, rounding = step.values - bias, backup_rounding(process, step.size)
-        gains = Gains(self._each(np.minimum, changes), self._each(np.maximum, changes), bias, step.choices)
+        gains, rounding = self._unrounded(step), backup_rounding(process, step.size)
         if process.slack is None and rounding < self._tolerance(gains) / 1e4:
             return replace(gains, low=gains.low - rounding, high=gains.high + rounding)
         most = np.maximum.reduceat(most_gains(process, bias), process.offsets[:-1])
         least = least_gains(restricted(process, step.choices), bias)
         return replace(gains, low=self._each(np.minimum, least), high=self._each(np.maximum, most))
+
+    def _unrounded(self, step: Backup) -> Gains:
+        """The least and greatest change in each component, with no allowance for rounding."""
+        changes = step.values - step.before
+        low, high = self._each(np.minimum, changes), self._each(np.maximum, changes)
+        return Gains(low, high, step.before, step.choices)
 
     def _less_gains(self, process: Process, gains: Gains) -> Process:
         return process.with_rewards(process.rewards - gains.middle.take(self._labels).take(process.owners))

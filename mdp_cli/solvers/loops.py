@@ -9,9 +9,8 @@ from mdp_cli.engine.chains import restricted
 from mdp_cli.engine.graph import EndComponents, Graph
 from mdp_cli.engine.process import ROUNDOFF
 from mdp_cli.solvers.gains import component_gains
-from mdp_cli.solvers.quotient import Quotient
+from mdp_cli.solvers.quotient import solve_chain
 from mdp_cli.solvers.run import Run
-from mdp_cli.solvers.solution import NO_GUESS
 from mdp_cli.types import Floats, Index, Mask
 
 
@@ -63,7 +62,6 @@ def potential(graph: Graph, loops: EndComponents, run: Run) -> tuple[Floats, flo
     is_first = loops.leaders() == np.arange(process.state_count)
     routes = np.where(is_first, process.offsets[:-1], graph.approach(is_first, loops.inside).choices)
     chain = restricted(process, routes)
-    every = np.ones(process.state_count, bool)
-    quotient = Quotient(Graph(chain), np.where(is_first, 0.0, np.nan), chain.offsets[:-1], every)
-    solution = quotient.solve(run.aside(1e-14 * float(abs(chain.rewards).max())), NO_GUESS, may_loop=False)
+    tolerance = 1e-14 * float(abs(chain.rewards).max())
+    solution = solve_chain(chain, np.where(is_first, 0.0, np.nan), run.aside(tolerance))
     return solution.values, solution.bound

@@ -10,7 +10,7 @@ from mdp_cli.engine.process import Process, as_index, grouped
 from mdp_cli.engine.search import Search, Step
 from mdp_cli.solvers.ending import Ending
 from mdp_cli.solvers.run import Limits, Run
-from mdp_cli.solvers.solution import Guess, Solution
+from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution
 from mdp_cli.types import Floats, Index, Mask
 
 _ADDED = -1  # the origin of a choice that ends at a known value, or stands for staying in a loop
@@ -178,3 +178,9 @@ class Quotient:
         good |= inside
         preferred = np.where(self._open, whole.first_of(good), self._fixed)
         return self._graph.leading_to(goal | whole.ending.take(preferred), preferred, good)
+
+
+def solve_chain(chain: Process, known: Floats, run: Run, guess: Guess = NO_GUESS) -> Solution:
+    """The values of a chain that is sure to reach the states whose values are `known`."""
+    quotient = Quotient(Graph(chain), known, chain.offsets[:-1], np.ones(chain.choice_count, bool))
+    return quotient.solve(run, guess, may_loop=False)

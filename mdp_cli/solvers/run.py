@@ -92,9 +92,9 @@ class Run:
     def tolerance_at(self, scale: float) -> float:
         return DEFAULT_TOLERANCE * min(scale, 1.0) if self.tolerance is None else self.tolerance
 
-    def aside(self, tolerance: float | None, max_iterations: int | None = None) -> "Run":
+    def aside(self, tolerance: float) -> "Run":
         """A run for a side problem, whose iterations are not reported."""
-        return Run(tolerance=tolerance, max_iterations=max_iterations, limits=self.limits, is_quiet=True)
+        return Run(tolerance=tolerance, limits=self.limits, is_quiet=True)
 
     @contextmanager
     def seen_through(self, view: View) -> Iterator[None]:

@@ -68,16 +68,16 @@ def _without_target(graph: Graph, run: Run, guess: Guess) -> Solution:
         )
     solution = _solve_finite_part(graph, known, fixed, usable, loops, True, run, guess)
 
-    finite = np.isfinite(solution.values)
     if not loops.level.count and not earners.any():
         return solution
     closed = graph.end_components(process.marked(solution.choices)).inside
-    if (swinging := closed & finite.take(process.owners) & (process.rewards != 0)).any():
+    staying = closed & np.isfinite(solution.values).take(process.owners)
+    if (swinging := staying & (process.rewards != 0)).any():
         if run.stopped:
             return Solution(solution.values, solution.choices, np.inf)
         reason = "its rewards cancel in the long run, so their sum swings and never settles"
         raise _fault(graph, reason, closed, int(process.owners[np.argmax(swinging)]))
-    if process.can_end and (closed & finite.take(process.owners)).any():
+    if process.can_end and staying.any():
         return replace(solution, notes=(_FREE_LOOP_NOTE,))
     return solution
 
