@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_cli.engine.chains import restricted
-from mdp_cli.engine.jit import i64, inlined, kernel, u32
-from mdp_cli.engine.process import Arrays, Process
+from mdp_cli.engine.jit import AHEAD, i64, inlined, kernel, prefetch, u32
+from mdp_cli.engine.process import Arrays, Process, unsigned
 from mdp_cli.engine.threads import in_parts
 from mdp_cli.types import Floats, Index
 
@@ -46,7 +45,7 @@ def backup(
 def _back_up(process: Process, numbers: tuple[float, float, float], values: Floats, means: Floats) -> Backup:
     best, choices = np.empty(process.state_count), np.empty(process.state_count, np.int32)
     work = 2 * process.choice_count if len(means) else process.size
-    parts = in_parts(_backup, len(best), work, process.arrays, numbers, values, means, best, choices)
+    parts = in_parts(_backup, process.offsets, work, process.arrays, numbers, values, means, best, choices)
     low, high, size, lead, shortfall = zip(*parts, strict=True)
     if not sum(size) < np.inf:
         return Backup(values, best, choices, np.nan, np.nan, np.inf, 0.0, 0.0, means)
@@ -61,25 +60,23 @@ def close_choices(process: Process, discount: float, step: Backup, margin: float
     """The choices within a margin of the best, and the offsets of each state's among them."""
     counts, close = np.zeros(process.state_count + 1, np.int32), np.empty(process.choice_count, np.uint32)
     arguments = process.arrays, float(discount), step.means, step.values - margin, counts[1:], close
-    parts = in_parts(_list_close, process.state_count, 2 * process.choice_count, *arguments)
+    parts = in_parts(_list_close, process.offsets, 2 * process.choice_count, *arguments)
     return np.concatenate([close[start:end] for start, end in parts]), np.cumsum(counts, dtype=np.int32)
 
 
 def row_means(process: Process, values: Floats) -> Floats:
     """The expected next value under each distinct row."""
     means = np.empty(process.row_count)
-    in_parts(_row_means, len(means), len(process.data), process.arrays, values, means)
+    in_parts(_row_means, process.indptr, len(process.data), process.arrays, values, means)
     return means
 
 
 def choice_values(process: Process, discount: float, values: Floats, choices: Index | None = None) -> Floats:
     """The same sums that `backup` compares, for all choices, or for at most one per state."""
     if choices is not None:
-        some = restricted(process, choices)
         means = row_means(process, values) if len(choices) > process.row_count else _UNSHARED
-        q, unused = np.empty(len(choices)), np.empty(len(choices), np.int32)
-        work = 8 * len(choices)
-        in_parts(_backup, len(q), work, some.arrays, (float(discount), 0.0, 0.0), values, means, q, unused)
+        q, arguments = np.empty(len(choices)), (process.arrays, float(discount), values, means)
+        in_parts(_chosen_values, len(q), 4 * len(q), *arguments, unsigned(choices), q)
         return q
     q = row_means(process, values).take(process.rows)
     if discount != 1:
@@ -100,6 +97,10 @@ def _row_mean(indptr: Index, indices: Index, data: Floats, values: Floats, row: 
 def _row_means(first: int, last: int, arrays: Arrays, values: Floats, means: Floats) -> None:
     _, _, _, indptr, indices, data = arrays
     for row in range(max(first, 0), last):
+        ahead = indptr[row] + AHEAD
+        prefetch(indices, ahead)
+        prefetch(data, ahead)
+        prefetch(data, ahead + 8)
         means[row] = _row_mean(indptr, indices, data, values, row)
 
 
@@ -111,6 +112,28 @@ def _row_means_by_arrays(first: int, last: int, arrays: Arrays, values: Floats, 
     means[:] = (
         sparse.csr_array((data, indices.view(np.int32), indptr.view(np.int32)), (last, len(values))) @ values
     )
+
+
+@kernel
+def _chosen_values(
+    first: int, last: int, arrays: Arrays, discount: float, values: Floats, means: Floats, choices: Index, q: Floats
+) -> None:
+    _, rewards, rows, indptr, indices, data = arrays
+    for place in range(max(first, 0), last):
+        row = rows[choices[place]]
+        mean = means[row] if len(means) else _row_mean(indptr, indices, data, values, row)
+        q[place] = rewards[choices[place]] + discount * mean
+
+
+@_chosen_values.by_arrays(1e-8)
+def _chosen_values_by_arrays(
+    first: int, last: int, arrays: Arrays, discount: float, values: Floats, means: Floats, choices: Index, q: Floats
+) -> None:
+    _, rewards, rows, indptr, _, _ = arrays
+    if not len(means):
+        means = np.empty(len(indptr) - 1)
+        _row_means_by_arrays(0, len(means), arrays, values, means)
+    q[:] = rewards[choices] + discount * means[rows[choices]]
 
 
 @kernel
@@ -131,6 +154,12 @@ def _backup(
         top, second, chosen = -np.inf, -np.inf, offsets[state]
         for choice in range(offsets[state], offsets[state + 1]):
             row = rows[choice]
+            prefetch(rewards, choice + AHEAD)
+            if len(means):
+                prefetch(rows, choice + AHEAD)
+            else:
+                prefetch(indices, indptr[row] + AHEAD)
+                prefetch(data, indptr[row] + AHEAD)
             mean = means[row] if len(means) else _row_mean(indptr, indices, data, values, row)
             q = rewards[choice] + discount * mean
             # No branch: which choice wins is often too irregular for the processor to guess.

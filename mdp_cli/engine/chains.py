@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.jit import kernel
-from mdp_cli.engine.process import ROUNDOFF, Arrays, Process, spans, unsigned
+from mdp_cli.engine.jit import inlined, kernel, prefetch, u32
+from mdp_cli.engine.process import ROUNDOFF, Arrays, Process, as_index, spans, unsigned
 from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index, Mask
 
@@ -46,6 +46,18 @@ def sub_process(process: Process, choices: Index, offsets: Index) -> Process:
     return replace((restricted if process.shares_rows else under_policy)(process, choices), offsets=offsets)
 
 
+def entered_states(process: Process, choices: Index) -> Index:
+    entered = np.zeros(len(choices), bool)
+    in_parts(_mark_entered, len(choices), 3 * len(choices), process.arrays, unsigned(choices), entered)
+    return np.flatnonzero(entered)
+
+
+def closed_part(process: Process, choices: Index, states: Index) -> Process:
+    """The chain on these states alone, which ascend and which the choices never leave."""
+    chain = under_policy(process, choices[states])
+    return replace(chain, indices=as_index(np.searchsorted(states, chain.indices)))
+
+
 def _mixed(process: Process, choices: Index, offsets: Index, weights: Floats, cancels: bool) -> Process:
     count = len(offsets) - 1
     mixing = sparse.csr_array((weights, process.rows[choices], offsets), shape=(count, process.row_count))
@@ -65,7 +77,7 @@ def _mixed(process: Process, choices: Index, offsets: Index, weights: Floats, ca
 def sweep(chain: Process, discount: float, values: Floats, updated: Floats) -> tuple[float, float]:
     """One backup of a chain, into `updated`. Returns the least and the greatest change."""
     parts = in_parts(_sweep, len(values), chain.size, chain.arrays, discount, values, updated)
-    return min(low for low, _ in parts), max(high for _, high in parts)
+    return parts[0] if len(parts) == 1 else (min(low for low, _ in parts), max(high for _, high in parts))
 
 
 def ends_in_order(process: Process, choices: Index) -> bool:
@@ -92,10 +104,33 @@ def _mark_ends(arrays: Arrays, choices: Index, ends: Mask) -> bool:
 
 
 @kernel
+def _mark_entered(first: int, last: int, arrays: Arrays, choices: Index, entered: Mask) -> None:
+    _, _, rows, indptr, indices, _ = arrays
+    for state in range(max(first, 0), last):
+        row = rows[choices[state]]
+        for entry in range(indptr[row], indptr[row + 1]):
+            if not entered[indices[entry]]:  # threads that only read can share the cache line
+                entered[indices[entry]] = True
+
+
+@inlined
+def _prefetch_row(arrays: Arrays, rows: Index, place: int) -> None:
+    """A policy skips most rows, which is more than the processor can foresee."""
+    _, _, _, indptr, indices, data = arrays
+    if place + 64 < len(rows):
+        prefetch(indptr, rows[u32(place + 64)])
+        ahead = indptr[rows[u32(place + 32)]]
+        prefetch(indices, ahead)
+        prefetch(data, ahead)
+        prefetch(data, ahead + 8)
+
+
+@kernel
 def _copy_rows(first: int, last: int, arrays: Arrays, rows: Index, copy: tuple[Index, Index, Floats]) -> None:
     _, _, _, indptr, indices, data = arrays
     new_indptr, new_indices, new_data = copy
     for state in range(max(first, 0), last):
+        _prefetch_row(arrays, rows, state)
         source, start = indptr[rows[state]], new_indptr[state]
         for entry in range(start, new_indptr[state + 1]):
             new_indices[entry] = indices[source + entry - start]
@@ -118,6 +153,7 @@ def _sweep(
     _, rewards, rows, indptr, indices, data = arrays
     low, high = np.inf, -np.inf
     for state in range(max(first, 0), last):
+        _prefetch_row(arrays, rows, state)
         row, mean = rows[state], 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             mean += data[entry] * values[indices[entry]]

@@ -32,6 +32,8 @@ u32: Any = np.uint32
 u64: Any = np.uint64
 i64: Any = np.int64
 
+AHEAD = 512  # entries; how far in front of a pass over a large array to prefetch
+
 _spent = 0.0
 _unregistered: list[Callable[..., Any]] = []
 
@@ -93,6 +95,10 @@ def inlined(function: Function) -> Function:
     return function
 
 
+def prefetch(array: Any, index: int) -> None:
+    """In compiled code, starts to bring `array[index]` into the cache. Any index is safe."""
+
+
 def _largest(arguments: tuple[Any, ...]) -> int:
     sizes = (_largest(item) if isinstance(item, tuple) else getattr(item, "size", 1) for item in arguments)
     return max(sizes, default=1)
@@ -101,6 +107,8 @@ def _largest(arguments: tuple[Any, ...]) -> int:
 def _compile(function: Callable[..., Returned]) -> Callable[..., Returned]:
     import numba
     from numba.extending import register_jitable
+
+    import mdp_cli.engine.prefetching  # noqa: F401
 
     while _unregistered:
         register_jitable(error_model="numpy", forceinline=True, _nrt=False)(_unregistered.pop())

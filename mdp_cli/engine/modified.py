@@ -4,8 +4,8 @@ from itertools import islice
 
 import numpy as np
 
-from mdp_cli.engine.bellman import close_choices, has_many_choices
-from mdp_cli.engine.chains import restricted, sub_process, sweep, under_policy
+from mdp_cli.engine.bellman import choice_values, close_choices, has_many_choices
+from mdp_cli.engine.chains import closed_part, entered_states, restricted, sub_process, sweep, under_policy
 from mdp_cli.engine.process import Process, spans
 from mdp_cli.engine.search import FEW, Search, Steps
 from mdp_cli.engine.sweeping import Stall
@@ -14,6 +14,7 @@ from mdp_cli.types import Floats, Index
 _NAME = "modified policy iteration"
 _MOST_SWEEPS = 100  # between two backups
 _WORTH_A_SHORTLIST = 10**6  # steps in a backup
+_WORTH_NARROWING = 20_000  # states
 _LIKELY_GAIN = 0.4  # how far a choice may yet move against the best, as a share of the residual
 _SHORT = 0.4  # the most of the choices that a shortlist holds
 _MOST_SHORTLISTS = 3
@@ -35,7 +36,7 @@ def impatient_iteration(search: Search, patience: float) -> Steps:
         if shortlists < _MOST_SHORTLISTS and (short := _shortlist(search)) is not None:
             shortlists += 1
             rounds.is_slow = not _solve_shortlist(search, short, patience)
-        elif creeping >= 2 and search.is_cheap_to_settle:
+        elif creeping >= 1 and search.is_cheap_to_settle:
             # An improvement has been moving one state at a time: carry it as far as it goes.
             before = search.residual
             search.sweep_twice()
@@ -50,39 +51,64 @@ def impatient_iteration(search: Search, patience: float) -> Steps:
 class _Rounds:
     def __init__(self, search: Search, patience: float) -> None:
         self._search, self._patience, self._most_sweeps = search, patience, _MOST_SWEEPS
-        self._policy: Index = np.full(search.process.state_count, -1, np.int32)
+        self._policy: Index | None = None
         self.residuals, self.is_slow, self.is_creeping = [search.residual], False, False
 
     def advance(self, trusts_policy: bool = False) -> None:
         search, process, residuals = self._search, self._search.process, self.residuals
-        if switched := np.count_nonzero(self._policy != search.step.choices):
-            self._policy, count = search.step.choices, process.state_count
-            copy_pays = (
-                process.size >= 8 * count and process.choice_count >= 2.5 * count and self._most_sweeps > 2
-            )
-            self._chain = (under_policy if copy_pays else restricted)(process, self._policy)
+        policy, count = search.step.choices, process.state_count
+        if is_new := self._policy is None or not np.array_equal(self._policy, policy):
+            self._policy, self._entered = policy, _few_entered(search, policy)
+            copy_pays = process.size >= 8 * count and process.choice_count >= 2.5 * count
+            if self._entered is not None:
+                self._chain = closed_part(process, policy, self._entered)
+            else:
+                self._chain = (under_policy if copy_pays and self._most_sweeps > 2 else restricted)(process, policy)
         goal, most = 0.5 * search.aim, _MOST_SWEEPS
-        if switched and not trusts_policy:
+        if is_new and not trusts_policy:
             # Sweeps are cheap beside a backup when there are many choices, and so worth taking further.
             share = min(0.1, max(0.3 * self._chain.size / process.size, 0.02))
             goal, most = max(share * search.residual, goal), self._most_sweeps
-        values, self.is_slow = _swept(search, self._chain, goal, most, self._patience)
-        search.advance(values)
+        search.advance(self._swept(goal, most))
 
         residuals.append(search.residual)
-        is_held_back = switched and residuals[-1] > 0.7 * residuals[-2]  # by the policy, so sweeps are wasted
+        is_held_back = is_new and residuals[-1] > 0.7 * residuals[-2]  # by the policy, so sweeps are wasted
         self._most_sweeps = max(most // 4, 1) if is_held_back else min(4 * most, _MOST_SWEEPS)
-        self.is_creeping = bool(is_held_back and switched < FEW * process.state_count)
+        self.is_creeping = is_held_back and 0 < np.count_nonzero(policy != search.step.choices) < FEW * count
         if len(residuals) > 12 and not search.is_done:
             self.is_slow |= (
                 _sweeps_needed(residuals[-1] / residuals[-5], search.aim / residuals[-1]) > self._patience
             )
 
+    def _swept(self, goal: float, most: int) -> Floats:
+        search, step, entered = self._search, self._search.step, self._entered
+        if entered is None:
+            values, self.is_slow = _swept(search, self._chain, step.values, goal, most, self._patience)
+            return values
+        patience = self._patience * len(step.values) / len(entered)
+        some, self.is_slow = _swept(search, self._chain, step.values[entered], goal, most, patience)
+        values = np.zeros(len(step.values))
+        values[entered] = some
+        return choice_values(search.process, search.discount, values, step.choices)
 
-def _swept(search: Search, chain: Process, goal: float, most: int, patience: float) -> tuple[Floats, bool]:
+
+def _few_entered(search: Search, policy: Index) -> Index | None:
+    """The states that the policy can move to, if they are few. Only they need repeated sweeps."""
+    process = search.process
+    if min(process.state_count, len(process.data)) < _WORTH_NARROWING or search.weights is not None:
+        return None
+    starts = process.indptr[process.rows[policy[search.sample]]]
+    if len(set(process.indices.take(starts, mode="clip").tolist())) > len(starts) / 2:
+        return None
+    entered = entered_states(process, policy)
+    return entered if 0 < len(entered) < len(policy) / 4 else None
+
+
+def _swept(
+    search: Search, chain: Process, values: Floats, goal: float, most: int, patience: float
+) -> tuple[Floats, bool]:
     """The values after sweeps down to this residual, and whether finishing would be slow."""
-    values, spare = search.step.values, np.empty(chain.state_count)
-    widths, mark = [np.inf] * 8, (values, values)
+    spare, widths, mark = np.empty(chain.state_count), [np.inf] * 8, (values, values)
     for sweeps in range(1, most + 1):
         widths.append(search.span(*sweep(chain, search.discount, values, spare)))
         values, spare = spare, values if sweeps > 1 else np.empty(len(values))

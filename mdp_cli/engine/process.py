@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.threads import gather
+from mdp_cli.engine.jit import AHEAD, kernel, prefetch, u32
+from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index, Mask
 
 MAX_ENTRIES = 2**31 - 1
@@ -76,9 +77,10 @@ class Process:
     def can_end(self) -> bool:
         return not self.row_lengths.all()
 
-    @property
+    @cached_property
     def shares_rows(self) -> bool:
-        return self.choice_count > 1.25 * self.row_count
+        """Whether that saves enough to repay a pass over the rows before one over the choices."""
+        return self.choice_count > 1.25 * self.row_count and self.transition_count > self.size
 
     @property
     def size(self) -> int:
@@ -155,11 +157,38 @@ def offsets_of(counts: Index) -> Index:
     return offsets
 
 
-def run_offsets(owners: Index, count: int, is_sorted: bool = False) -> Index:
+def run_offsets(owners: Index, count: int) -> Index:
     """The offsets that `owners` has once it is sorted."""
-    if len(owners) > 32 * count and (is_sorted or not np.any(owners[1:] < owners[:-1])):
-        return np.searchsorted(owners, np.arange(count + 1, dtype=owners.dtype))
-    return offsets_of(np.bincount(owners, minlength=count))
+    offsets = offsets_if_sorted(owners, count)
+    return offsets_of(np.bincount(owners, minlength=count)) if offsets is None else offsets
+
+
+def offsets_if_sorted(owners: Index, count: int) -> Index | None:
+    """Where the run of each number below `count` starts, or None unless `owners` ascends."""
+    offsets = np.zeros(count + 1, np.int32)
+    if not all(in_parts(_mark_runs, len(owners), len(owners), np.ascontiguousarray(owners), offsets)):
+        return None
+    offsets[owners[-1] + 1 if len(owners) else 0 :] = len(owners)
+    return offsets
+
+
+@kernel
+def _mark_runs(first: int, last: int, owners: Index, offsets: Index) -> bool:
+    previous = owners[max(first - 1, 0)] if last else 0
+    for place in range(max(first, 0), last):
+        prefetch(owners, place + AHEAD)
+        if owners[place] < previous:
+            return False
+        while previous < owners[place]:
+            previous += 1
+            offsets[u32(previous)] = place
+    return True
+
+
+@_mark_runs.by_arrays(5e-9)
+def _mark_runs_by_arrays(first: int, last: int, owners: Index, offsets: Index) -> bool:
+    offsets[:] = np.searchsorted(owners, np.arange(len(offsets), dtype=owners.dtype))
+    return not np.any(owners[1:] < owners[:-1])
 
 
 def grouped(labels: Index, count: int) -> tuple[Index, Index]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_cli.engine.jit import i64, inlined, kernel, u32, u64
+from mdp_cli.engine.jit import AHEAD, i64, inlined, kernel, prefetch, u32, u64
 from mdp_cli.engine.process import ROUNDOFF, as_index, spans, unsigned
 from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index, Mask
@@ -88,6 +88,8 @@ def _copy(
         total, least, previous, highest = 0.0, 1.0, -1, 0
         for entry in range(start, end):
             at = u32(source + entry - start)
+            prefetch(indices, at + AHEAD)
+            prefetch(data, at + AHEAD)
             state, probability = i64(indices[at]), data[at]
             new_indices[entry], new_data[entry] = state, probability
             total += probability
@@ -157,6 +159,9 @@ def _find_equals(first: int, last: int, stored: _Rows, firsts: Index, is_kept: M
     while row < last:
         if lag and row + _RUN <= last and _are_equal(stored, u64(row), u64(row - lag), u64(_RUN)):
             for step in range(_RUN):
+                ahead = indptr[u32(row + step)] + AHEAD
+                prefetch(indices, ahead)
+                prefetch(bits, ahead)
                 firsts[u32(row + step)] = firsts[u32(row + step - lag)]
             row += _RUN
             continue

@@ -1,10 +1,11 @@
 """Running a kernel over ranges of states or rows at once. No result depends on the number of threads."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -31,17 +32,30 @@ def using_threads(count: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
-def in_parts(loop: Kernel[Returned], count: int, work: int, *arguments: Any) -> list[Returned]:
-    """Calls `loop(first, last, *arguments)` on ranges that cover `count` items."""
+def in_parts(loop: Kernel[Returned], items: int | Index, work: int, *arguments: Any) -> list[Returned]:
+    """Calls `loop(first, last, *arguments)` on ranges that cover the items.
+
+    `items` is their number or, where they differ in size, their offsets.
+    """
+    count = items if isinstance(items, int) else len(items) - 1
     if not loop.compiles_for(work):
         return [loop(0, count, *arguments, work=0)]
     parts = min(_threads.get(), work // _STEPS_PER_THREAD, count)
     if parts <= 1:
         return [loop(0, count, *arguments)]
-    edges = [count * part // parts for part in range(parts + 1)]
-    pool = _pool(os.getpid())
-    others = [pool.submit(loop, edges[part], edges[part + 1], *arguments) for part in range(1, parts)]
-    return [loop(0, edges[1], *arguments), *(other.result() for other in others)]
+    total = items if isinstance(items, int) else int(items[-1])
+    edges = [total * part // parts for part in range(parts)]
+    if not isinstance(items, int):
+        edges = sorted({*np.searchsorted(items, np.array(edges, items.dtype)).tolist()} - {count})
+    return at_once(*(partial(loop, *ends, *arguments) for ends in pairwise([*edges, count])))
+
+
+def at_once(first: Callable[[], Returned], *others: Callable[[], Returned]) -> list[Returned]:
+    """The answers of independent jobs. All but the first keep to one thread each."""
+    if _threads.get() == 1:
+        return [job() for job in (first, *others)]
+    started = [_pool(os.getpid()).submit(job) for job in others]
+    return [first(), *(job.result() for job in started)]
 
 
 def gather(table: Any, index: Index) -> Any:
@@ -65,4 +79,4 @@ def _pool(process_id: int) -> "ThreadPoolExecutor":
     """One per process, since threads do not survive a fork."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(_CORES)
+    return ThreadPoolExecutor(_CORES, initializer=_threads.set, initargs=(1,))

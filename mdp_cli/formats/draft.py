@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.process import MAX_ENTRIES, Process, as_index, offsets_of, run_offsets
+from mdp_cli.engine.process import MAX_ENTRIES, Process, as_index, offsets_if_sorted, offsets_of, run_offsets
 from mdp_cli.errors import MOST_PROBLEMS, InputError, Problems
 from mdp_cli.formats.distributions import clean_rows
 from mdp_cli.model import NO_ACTION, Context, Model, reward_divisor
@@ -40,8 +40,8 @@ def compile_model(draft: Draft) -> Model:
     target, terminal = _endings(draft)
     problems = Problems()
     choices = _live_choices(draft, terminal, problems)
-    counts = np.diff(run_offsets(choices.owners, len(terminal), is_sorted=True))
-    _check_states(draft, terminal, counts, problems)
+    offsets = choices.offsets
+    _check_states(draft, terminal, offsets, problems)
     rows, matrix, rate, notes = clean_rows(draft, choices.owners, choices.rows, choices.pair, problems)
 
     rewards = choices.amounts
@@ -50,7 +50,7 @@ def compile_model(draft: Draft) -> Model:
     rewards = rewards * (draft.settings.sign / reward_divisor(draft.settings, rate))
     action_ids = choices.action_ids
     if terminal.any():
-        places = offsets_of(counts)[:-1][terminal]
+        places, offsets = offsets[:-1][terminal], offsets + offsets_of(terminal)
         paid = 0.0 if draft.state_rewards is None else draft.settings.sign * draft.state_rewards[terminal]
         rewards = np.insert(rewards, places, paid)
         rows = np.insert(rows, places, matrix.shape[0])
@@ -64,7 +64,7 @@ def compile_model(draft: Draft) -> Model:
         context["final"] = None
     return Model(
         **context,
-        process=Process.of(offsets_of(counts + terminal), rewards, rows, matrix),
+        process=Process.of(offsets, rewards, rows, matrix),
         terminal=terminal,
         action_ids=None if action_ids is None else as_index(action_ids),
         rate=rate,
@@ -91,23 +91,27 @@ class _Choices:
     action_ids: Index | None
     amounts: Floats
     rows: Index | None
+    offsets: Index
 
     def take(self, kept: Index) -> "_Choices":
         action_ids = None if self.action_ids is None else self.action_ids[kept]
         rows = kept if self.rows is None else self.rows[kept]
-        return _Choices(self.owners[kept], action_ids, self.amounts[kept], rows)
+        owners = self.owners[kept]
+        return _Choices(owners, action_ids, self.amounts[kept], rows, run_offsets(owners, len(self.offsets) - 1))
 
     def pair(self, choice: int) -> tuple[int, int]:
         state = int(self.owners[choice])
         if self.action_ids is not None:
             return state, int(self.action_ids[choice])
-        return state, choice - int(np.searchsorted(self.owners, state))
+        return state, choice - int(self.offsets[state])
 
 
 def _live_choices(draft: Draft, terminal: Mask, problems: Problems) -> _Choices:
     """The choices that can be taken, in state order."""
-    choices = _Choices(draft.owners, draft.action_ids, draft.amounts, draft.rows)
-    if np.any(choices.owners[1:] < choices.owners[:-1]):
+    offsets = offsets_if_sorted(draft.owners, len(terminal))
+    listed = draft.owners, draft.action_ids, draft.amounts, draft.rows
+    choices = _Choices(*listed, run_offsets(draft.owners, len(terminal)) if offsets is None else offsets)
+    if offsets is None:
         choices = choices.take(np.argsort(choices.owners, kind="stable"))
     if terminal.any() and (ended := terminal[choices.owners]).any():
         choices = choices.take(np.flatnonzero(~ended))
@@ -120,12 +124,12 @@ def _live_choices(draft: Draft, terminal: Mask, problems: Problems) -> _Choices:
         message = f"{draft.describe(*pair)}: the {kind} is {choices.amounts[choice]}"
         problems.add(message, draft.locate(*pair), f"Give a number, or {forbidding} to forbid the action.")
     if choices.action_ids is None:
-        choices.action_ids = np.arange(len(finite)) - np.searchsorted(choices.owners, choices.owners)
+        choices.action_ids = np.arange(len(finite)) - choices.offsets[choices.owners]
     return choices.take(np.flatnonzero(choices.amounts != forbidding))
 
 
-def _check_states(draft: Draft, terminal: Mask, counts: Index, problems: Problems) -> None:
-    for state in np.flatnonzero((counts == 0) & ~terminal)[:MOST_PROBLEMS].tolist():
+def _check_states(draft: Draft, terminal: Mask, offsets: Index, problems: Problems) -> None:
+    for state in np.flatnonzero((offsets[1:] == offsets[:-1]) & ~terminal)[:MOST_PROBLEMS].tolist():
         fault = "has only forbidden actions" if np.any(draft.owners == state) else "has no action"
         message = f"state '{draft.states[state]}' {fault}, and is not declared terminal"
         problems.add(message, draft.locate(state, NO_ACTION), "Give it an action, or declare it terminal.")
