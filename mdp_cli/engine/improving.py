@@ -11,6 +11,7 @@ from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats, Index
 
 _MOST_SETBACKS = 8
+_ROUGHEST = 0.25  # the least that an evaluation shrinks the residual by
 _SLOW_IMPROVEMENT = 12  # iterations, after which the states are sorted for sweeps in place
 
 
@@ -95,7 +96,7 @@ def improvement(search: Search, exactly: bool) -> Steps:
 
 def _reduction(search: Search, switched_share: float, since_least: int) -> float:
     """The fewer states have switched, the likelier the policy is to last, and the more digits it deserves."""
-    reduction = min(0.1, max(switched_share**0.5, 0.003)) if switched_share else 1e-5
+    reduction = min(_ROUGHEST, max(switched_share**0.5, 0.003)) if switched_share else 1e-5
     reduction *= 0.5 ** max(since_least - 2, 0)
     return reduction * (0.01 if search.process.shares_rows else 1)  # then a digit is cheap beside a system
 

@@ -16,7 +16,7 @@ _COARSEST = 100
 _ONE_VISIT = 400  # unknowns; below this a second visit costs more in calls than it gains
 _LARGEST_GROUP = 4
 _LUMPING = 0.68
-_VISIT_SWEEPS = 8
+_VISIT_SWEEPS = 4
 
 
 class Multigrid:
@@ -33,7 +33,7 @@ class Multigrid:
             _balance(system.entries, system.leak, arriving, visits, sweeps, work=sweeps * system.size)
             self._visits.append(visits)
             if similar is None and len(system) > _COARSEST:
-                self._groups += filter(None, [_aggregate(system, pairings=2 if level else 3)])
+                self._groups += filter(None, [_aggregate(system, pairings=3)])
             if level == len(self._groups):
                 break
             groups = self._groups[level]
@@ -41,7 +41,7 @@ class Multigrid:
             arriving = np.bincount(groups.labels, arriving).astype(float)
             visits = np.ones(len(system))
             self._systems.append(system)
-        self._smoothers = [Smoother(each, _LUMPING) for each in self._systems]
+        self._smoothers = [Smoother(each, _LUMPING, may_halve=True) for each in self._systems]
         self._inverse = _dense_inverse(system) if len(system) <= _COARSEST else None
 
     def __call__(self, b: Floats, level: int = 0) -> Floats:
@@ -56,9 +56,7 @@ class Multigrid:
             and 2.5 * coarse.size < self._systems[level].size
         ):
             correction += self(coarse.residual(coarse_b, correction), level + 1)
-        x: Floats = gather(correction, groups.labels)
-        self._smoothers[level].improve(b, x)
-        return x
+        return self._smoothers[level](b, gather(correction, groups.labels))
 
     def _finest_visits(self) -> Floats:
         """Each level's visits are factors on those of the level below."""

@@ -41,7 +41,7 @@ class System:
     def __len__(self) -> int:
         return len(self.leak)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.leak) + len(self.entries[2])
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Returned = TypeVar("Returned")
 
 _STEPS_PER_THREAD = 125_000  # less would not pay for waking it
+_BITS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _threads = ContextVar("threads", default=_CORES)
 
@@ -40,14 +41,18 @@ def in_parts(loop: Kernel[Returned], items: int | Index, work: int, *arguments: 
     count = items if isinstance(items, int) else len(items) - 1
     if not loop.compiles_for(work):
         return [loop(0, count, *arguments, work=0)]
-    parts = min(_threads.get(), work // _STEPS_PER_THREAD, count)
-    if parts <= 1:
+    if work < 2 * _STEPS_PER_THREAD or (parts := min(_threads.get(), work // _STEPS_PER_THREAD, count)) <= 1:
         return [loop(0, count, *arguments)]
     total = items if isinstance(items, int) else int(items[-1])
     edges = [total * part // parts for part in range(parts)]
     if not isinstance(items, int):
         edges = sorted({*np.searchsorted(items, np.array(edges, items.dtype)).tolist()} - {count})
-    return at_once(*(partial(loop, *ends, *arguments) for ends in pairwise([*edges, count])))
+    return over_ranges(loop, [*edges, count], work, *arguments)
+
+
+def over_ranges(loop: Kernel[Returned], edges: list[int], work: int, *arguments: Any) -> list[Returned]:
+    jobs = [partial(loop, *ends, *arguments, work=0) for ends in pairwise(edges)]
+    return at_once(*jobs) if loop.compiles_for(work) else [job() for job in jobs]
 
 
 def at_once(first: Callable[[], Returned], *others: Callable[[], Returned]) -> list[Returned]:
@@ -60,10 +65,10 @@ def at_once(first: Callable[[], Returned], *others: Callable[[], Returned]) -> l
 
 def gather(table: Any, index: Index) -> Any:
     """`table[index]` for indices that are known to be in range, at several times NumPy's speed."""
-    if len(index) < 10_000 or index.itemsize != 4 or not is_loaded():
+    if len(index) < 1500 or index.itemsize != 4 or not is_loaded():
         return table.take(index)
     gathered = np.empty(len(index), table.dtype)
-    bits = f"u{table.itemsize}"  # one compiled kernel serves every type of a size
+    bits = _BITS[table.itemsize]  # one compiled kernel serves every type of a size
     in_parts(_gather, len(index), len(index), table.view(bits), index.view(np.uint32), gathered.view(bits))
     return gathered
 
