@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.engine.process import Process, spans
+from mdp_cli.engine.indexing import spans
+from mdp_cli.engine.process import Process
 from mdp_cli.errors import InputError, Location
 from mdp_cli.names import Names
 from mdp_cli.outcomes import Outcomes, Source, pair_keys

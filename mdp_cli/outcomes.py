@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdp_cli.engine.process import spans
+from mdp_cli.engine.indexing import spans
 from mdp_cli.types import Floats, Index
 
 

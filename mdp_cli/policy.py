@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.process import run_offsets
+from mdp_cli.engine.indexing import run_offsets
 from mdp_cli.errors import MOST_PROBLEMS, InputError, Problems
 from mdp_cli.model import Model
 from mdp_cli.types import Floats, Index

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.engine.process import offsets_of
+from mdp_cli.engine.indexing import offsets_of
 from mdp_cli.errors import InputError
 from mdp_cli.model import Model, reward_divisor
 from mdp_cli.outcomes import Outcomes

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_cli.analysis.course import counted_outcomes, runs_of, state_amounts
+from mdp_cli.engine.indexing import as_index, offsets_of
 from mdp_cli.engine.jit import inlined, kernel
-from mdp_cli.engine.process import as_index, offsets_of
 from mdp_cli.model import Model
 from mdp_cli.outcomes import TooManyOutcomes
 from mdp_cli.policy import Policy

@@ -15,7 +15,7 @@ from mdp_cli.analysis.course import (
     valued,
 )
 from mdp_cli.analysis.sums import Equations, Explainer, StateSums
-from mdp_cli.engine.process import spans
+from mdp_cli.engine.indexing import spans
 from mdp_cli.errors import InputError
 from mdp_cli.model import Model
 from mdp_cli.policy import Policy

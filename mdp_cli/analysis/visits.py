@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from mdp_cli.analysis.refining import WIDE, Ways, refined
-from mdp_cli.engine.process import ROUNDOFF, unsigned
+from mdp_cli.engine.indexing import unsigned
+from mdp_cli.engine.process import ROUNDOFF
 from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats, Index

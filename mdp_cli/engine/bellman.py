@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_cli.engine.indexing import unsigned
 from mdp_cli.engine.jit import AHEAD, i64, inlined, kernel, prefetch, u32
-from mdp_cli.engine.process import Arrays, Process, unsigned
+from mdp_cli.engine.process import Arrays, Process
 from mdp_cli.engine.threads import in_parts
 from mdp_cli.types import Floats, Index
 
@@ -116,7 +117,14 @@ def _row_means_by_arrays(first: int, last: int, arrays: Arrays, values: Floats, 
 
 @kernel
 def _chosen_values(
-    first: int, last: int, arrays: Arrays, discount: float, values: Floats, means: Floats, choices: Index, q: Floats
+    first: int,
+    last: int,
+    arrays: Arrays,
+    discount: float,
+    values: Floats,
+    means: Floats,
+    choices: Index,
+    q: Floats,
 ) -> None:
     _, rewards, rows, indptr, indices, data = arrays
     for place in range(max(first, 0), last):
@@ -127,7 +135,14 @@ def _chosen_values(
 
 @_chosen_values.by_arrays(1e-8)
 def _chosen_values_by_arrays(
-    first: int, last: int, arrays: Arrays, discount: float, values: Floats, means: Floats, choices: Index, q: Floats
+    first: int,
+    last: int,
+    arrays: Arrays,
+    discount: float,
+    values: Floats,
+    means: Floats,
+    choices: Index,
+    q: Floats,
 ) -> None:
     _, rewards, rows, indptr, _, _ = arrays
     if not len(means):

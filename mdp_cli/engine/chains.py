@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from mdp_cli.engine.indexing import as_index, packed, spans, unsigned
 from mdp_cli.engine.jit import inlined, kernel, prefetch, u32
-from mdp_cli.engine.process import ROUNDOFF, Arrays, Process, as_index, spans, unsigned
+from mdp_cli.engine.process import ROUNDOFF, Arrays, Process
 from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index, Mask
 
@@ -25,18 +26,17 @@ def under_policy(
     if weights is not None and offsets is not None:
         return _mixed(process, choices, offsets, weights, cancels)
     chain, count = restricted(process, choices), len(choices)
-    indptr = np.zeros(count + 1, np.int32)
-    np.cumsum(gather(process.row_lengths, chain.rows), out=indptr[1:])
+    indptr = packed(process.indptr, chain.rows)
     indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
     copy = unsigned(indptr), unsigned(indices), data
-    in_parts(_copy_rows, count, len(data) + count, process.arrays, unsigned(chain.rows), copy)
+    in_parts(_copy_rows, indptr, len(data) + count, process.arrays, unsigned(chain.rows), copy)
     return replace(chain, rows=chain.offsets[:-1], indptr=indptr, indices=indices, data=data)
 
 
 def restricted(process: Process, choices: Index) -> Process:
     """One choice per state, over the same rows. Cheaper than `under_policy` to make, and slower to sweep."""
     offsets = np.arange(len(choices) + 1, dtype=np.int32)
-    slack = None if process.slack is None else process.slack[choices]
+    slack = None if process.slack is None else gather(process.slack, choices)
     rewards, rows = gather(process.rewards, choices), gather(process.rows, choices)
     return replace(process, offsets=offsets, rewards=rewards, rows=rows, slack=slack)
 

@@ -4,92 +4,140 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_cli.engine.indexing import as_index, run_offsets, unsigned
 from mdp_cli.engine.jit import i64, kernel, u32
-from mdp_cli.engine.process import Arrays, Process, unsigned
+from mdp_cli.engine.process import Arrays, Process
 from mdp_cli.types import Index, Mask
 
 _CLOSED = 2**32 - 1  # the rank of a node once it has its component
+_UNSEEN, _LOOP_HEAD, _LEFT = -1, -2, -3  # what stands for a node's block until it has one
 _NO_MASK = np.empty(0, bool)
 
 
+class Links(NamedTuple):
+    """Node i leads to the targets from offsets[i] to offsets[i + 1]."""
+
+    offsets: Index
+    targets: Index
+
+
 class Components(NamedTuple):
-    blocks: Index  # by state, numbered so that no transition leads to a higher one; -1 if no root reaches it
-    finished: Index  # the states reached, each after its successors but for those that close a loop
-    loop_heads: int  # how many states close a loop; without them there would be none
+    blocks: Index  # by node, numbered so that no link leads to a higher one; -1 if no root reaches it
+    order: Index  # block by block; each node after its successors, but for those that close a loop
+    edges: Index  # where each block starts in that order
+    loop_heads: int  # how many nodes close a loop; without them there would be none
+
+    def of_first(self, count: int) -> "Components":
+        """The same without the nodes from `count` on."""
+        if count == len(self.blocks):
+            return self
+        order, blocks = self.order[self.order < count], self.blocks[:count].copy()
+        blocks[order] = numbers = np.cumsum(np.diff(blocks[order], prepend=-1) > 0) - 1
+        edges = run_offsets(numbers, int(numbers.max(initial=-1)) + 1)
+        return Components(blocks, order, as_index(edges), self.loop_heads)
+
+
+def links_of(process: Process, allowed: Mask | None = None) -> Links:
+    """Each state's successors, once. Shared rows are nodes after the states, so that each is read once."""
+    count, via_rows = process.state_count, process.shares_rows
+    most = process.choice_count if via_rows else process.transition_count
+    offsets, targets = np.zeros(count + 1, np.uint32), np.empty(most + 1, np.uint32)
+    listed_by = np.full(count + via_rows * process.row_count, -1, np.int32)
+    allowed = _NO_MASK if allowed is None else allowed
+    _link(process.arrays, allowed, via_rows, listed_by, offsets, targets, work=most + process.choice_count)
+    targets = targets[: offsets[-1]]
+    if not via_rows:
+        return Links(offsets, targets)
+    indptr, indices = process.arrays[3:5]
+    return Links(np.append(offsets, offsets[-1] + indptr[1:]), np.append(targets, indices))
 
 
 def strong_components(
     process: Process, allowed: Mask | None = None, roots: Index | None = None
 ) -> Components:
     count = process.state_count
+    return components_of(links_of(process, allowed), np.arange(count) if roots is None else roots).of_first(
+        count
+    )
+
+
+def components_of(links: Links, roots: Index | None = None) -> Components:
+    count = len(links.offsets) - 1
     roots = np.arange(count, dtype=np.int32) if roots is None else roots
-    nodes = count + (process.row_count if process.shares_rows else 0)
-    blocks, finished, is_head = np.full(nodes, -1, np.int32), np.empty(count, np.int32), np.zeros(nodes, bool)
-    rank, on_path, stacks = np.zeros(nodes, np.uint32), np.zeros(nodes, bool), np.empty((5, nodes), np.uint32)
-    marks = blocks, finished, is_head, rank, on_path
-    allowed = _NO_MASK if allowed is None else allowed
-    reached = _tarjan(process.arrays, allowed, unsigned(roots), marks, tuple(stacks), work=2 * process.size)
-    return Components(blocks[:count], finished[:reached], int(np.count_nonzero(is_head)))
+    blocks, order, edges = (
+        np.full(count, _UNSEEN, np.int32),
+        np.empty(count, np.int32),
+        np.zeros(count + 1, np.int32),
+    )
+    stacks = np.zeros(count, np.uint32), *np.empty((4, count), np.uint32)
+    work = count + len(links.targets)
+    found, heads = _tarjan(*links, unsigned(roots), blocks, unsigned(order), edges, stacks, work=work)
+    return Components(blocks, order[: edges[found]], edges[: found + 1], heads)
+
+
+@kernel
+def _link(
+    arrays: Arrays, allowed: Mask, via_rows: bool, listed_by: Index, starts: Index, targets: Index
+) -> None:
+    offsets, _, rows, indptr, indices, _ = arrays
+    count, used = len(offsets) - 1, u32(0)
+    for state in range(count):
+        listed_by[state] = state
+        for choice in range(offsets[state], offsets[state + 1]):
+            if len(allowed) and not allowed[choice]:
+                continue
+            row = rows[choice]
+            for entry in range(
+                row if via_rows else indptr[row], u32(row + 1) if via_rows else indptr[row + 1]
+            ):
+                targets[used] = other = u32(count + entry) if via_rows else indices[entry]
+                used, listed_by[other] = u32(used + (listed_by[other] != state)), state
+        starts[state + 1] = used
 
 
 @kernel
 def _tarjan(
-    arrays: Arrays,
-    allowed: Mask,
+    offsets: Index,
+    targets: Index,
     roots: Index,
-    marks: tuple[Index, Index, Mask, Index, Mask],
+    blocks: Index,
+    order: Index,
+    edges: Index,
     stacks: tuple[Index, Index, Index, Index, Index],
-) -> int:
-    """Shared rows are nodes of their own, numbered after the states, so that each is read once."""
-    offsets, _, rows, indptr, indices, _ = arrays
-    blocks, finished, is_head, rank, on_path = marks
-    path, choice_at, entry_at, lowest, open_nodes = stacks
-    count = len(offsets) - 1
-    has_row_nodes = len(rank) > count
-    visited = found = opened = done = 0
+) -> tuple[int, int]:
+    """A node waits for its block from when it is left, not entered, which keeps each block in that order."""
+    rank, path, resume_at, lowest, waiting = stacks
+    visited = found = heads = waits = done = 0
     for root in roots:
-        depth, child = -1, -1 if rank[root] else i64(root)
-        while child >= 0 or depth >= 0:
-            if child >= 0:
-                depth, visited = depth + 1, visited + 1
-                path[depth], open_nodes[opened], on_path[child] = child, child, True
-                rank[child] = lowest[depth] = visited
-                choice_at[depth], entry_at[depth] = offsets[child] if child < count else 0, 0
-                opened += 1
-            node, child, low = i64(path[depth]), -1, lowest[depth]
-            is_state = node < count
-            for choice in range(choice_at[depth], offsets[node + 1] if is_state else 1):
-                if is_state and len(allowed) and not allowed[choice]:
-                    continue
-                row = i64(rows[choice]) if is_state else node - count
-                via_row = is_state and has_row_nodes
-                start = indptr[row]
-                for step in range(entry_at[depth], 1 if via_row else indptr[row + 1] - start):
-                    other = u32(row + count if via_row else indices[start + step])
-                    if not rank[other]:
-                        child, choice_at[depth], entry_at[depth] = i64(other), choice, step + 1
-                        break
-                    low = min(low, rank[other])
-                    if on_path[other] and other != (node if is_state else path[depth - 1]):
-                        is_head[other] = True
-                if child >= 0:
-                    break
-                entry_at[depth] = 0
-            lowest[depth] = low
-            if child >= 0:
+        if rank[root]:
+            continue
+        visited += 1
+        node, link, low, depth = root, offsets[root], visited, 0
+        rank[node] = visited
+        while depth >= 0:
+            if link < offsets[node + 1]:
+                other, link = targets[link], u32(link + 1)
+                if not rank[other]:
+                    path[u32(depth)], resume_at[u32(depth)], lowest[u32(depth)] = node, link, low
+                    visited += 1
+                    node, link, low, depth = other, offsets[other], visited, depth + 1
+                    rank[node] = visited
+                elif rank[other] != _CLOSED and other != node:
+                    low = min(low, i64(rank[other]))
+                    if blocks[other] == _UNSEEN:
+                        blocks[other], heads = _LOOP_HEAD, heads + 1
                 continue
-            on_path[node] = False
-            if is_state:
-                finished[done] = node
-                done += 1
+            blocks[node], waiting[u32(waits)], waits = _LEFT, node, waits + 1
             if low == rank[node]:
-                has_state = False
-                while rank[node] != _CLOSED:
-                    opened -= 1
-                    blocks[open_nodes[opened]], rank[open_nodes[opened]] = found, _CLOSED
-                    has_state |= open_nodes[opened] < count
-                found += 1 if has_state else 0
-            else:
-                lowest[depth - 1] = min(lowest[depth - 1], low)
+                first = waits - 1
+                while first and rank[waiting[u32(first - 1)]] > low:
+                    first -= 1
+                for place in range(max(first, 0), waits):
+                    order[u32(done)] = member = waiting[place]
+                    blocks[member], rank[member], done = found, _CLOSED, done + 1
+                waits, found = first, found + 1
+                edges[u32(found)] = done
             depth -= 1
-    return done
+            if depth >= 0:
+                node, link, low = path[u32(depth)], resume_at[u32(depth)], min(low, i64(lowest[u32(depth)]))
+    return found, heads

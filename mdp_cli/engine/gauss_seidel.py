@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from mdp_cli.engine.indexing import unsigned
 from mdp_cli.engine.jit import inlined, kernel, u32
-from mdp_cli.engine.process import Arrays, Process, unsigned
+from mdp_cli.engine.process import Arrays, Process
 from mdp_cli.types import Floats, Index
 
 _MOST_SWEEPS = 300

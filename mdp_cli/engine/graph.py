@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdp_cli.engine.components import strong_components
-from mdp_cli.engine.jit import kernel
-from mdp_cli.engine.process import Arrays, Process, as_index, grouped, transposed, unsigned
+from mdp_cli.engine.indexing import as_index, grouped, transposed, unsigned
+from mdp_cli.engine.jit import kernel, prefetch, u32
+from mdp_cli.engine.process import Arrays, Process
+from mdp_cli.engine.threads import gather
 from mdp_cli.types import Index, Mask
 
+_NONE = np.empty(0, np.int32)
 _Reversed = tuple[Index, Index, Index, Index, Index]
 
 
@@ -48,6 +51,8 @@ class EndComponents:
 
     def only(self, states: Mask) -> "EndComponents":
         """The components that lie within these states, which must split none."""
+        if not self.count:
+            return self
         kept = np.zeros(self.count + 1, bool)
         kept[self.labels[states]] = True
         numbers = np.where(kept[:-1], np.cumsum(kept[:-1]) - 1, -1)
@@ -77,69 +82,72 @@ class Graph:
 
     def forced(self, goal: Mask, allowed: Mask | None = None) -> tuple[Mask, Mask]:
         """The states from which every policy may reach the goal, and the choices that avoid those states."""
-        allowed = (self._every() if allowed is None else allowed) & ~goal[self.process.owners]
-        counts = np.bincount(self.process.owners[allowed], minlength=len(goal)).astype(np.int32)
+        outside = self.process.by_choice(~goal)
+        allowed = outside if allowed is None else allowed & outside
+        counts = self.process.counts_of(allowed)
         return self._spread(counts == 0, allowed, counts).reached, allowed
 
     def sure(self, goal: Mask, within: Mask | None = None) -> tuple[Approach, Mask]:
         """The states from which some policy is sure to reach the goal, and the choices that stay there."""
         process = self.process
-        in_goal = goal[process.owners]
-        usable = ~in_goal
+        usable = process.by_choice(~goal)
         if within is not None:
             self._drop(~within, usable, None)
         for attempt in range(process.state_count + 1):
             approach = self.approach(goal, usable)
-            if not (usable & process.may_enter(~approach.reached)).any():
+            if approach.reached.all():
+                return approach, usable
+            hopeful = usable & process.by_choice(approach.reached)
+            if not (hopeful & process.may_enter(~approach.reached)).any():
                 break
             # Loops hide that a state is lost, one at a time; a state is lost with its component's last exit.
             loops = self.end_components(usable) if attempt == 1 else None
             self._drop(~approach.reached, usable, loops)
-        return approach, usable & approach.reached[process.owners]
+        return approach, hopeful
 
     def end_components(self, allowed: Mask | None = None) -> EndComponents:
         """The largest sets of states in which a policy can stay for ever and visit them all."""
         process = self.process
         inside = ~process.ending if allowed is None else allowed & ~process.ending
+        numbered = np.full(process.state_count, -1, np.int32)
         if not inside.any():
-            return EndComponents(0, np.full(process.state_count, -1, np.int32), inside, process.owners)
-        alone = inside & self._self_loops
-        inside &= ~alone  # set aside, so that a state with nothing else is trimmed like any other
+            return EndComponents(0, numbered, inside, process.owners)
+        settled = inside & self._self_loops
+        inside &= ~settled  # set aside, so that a state with nothing else is trimmed like any other
         labels = np.arange(process.state_count, dtype=np.int32)
-        settled = np.zeros(process.choice_count, bool)
         while inside.any():
-            _, inside = self.forced(np.zeros(process.state_count, bool), inside)
-            blocks = strong_components(process, inside).blocks
+            counts = process.counts_of(inside)
+            if self._spread(counts == 0, inside, counts).reached.all():
+                break
+            blocks = strong_components(process, inside, np.flatnonzero(counts)).blocks
             leaving = np.zeros(process.choice_count, bool)
             _mark_leaving(process.arrays, inside, blocks, leaving, work=process.size)
             split = np.zeros(process.state_count, bool)
             split[blocks[process.owners[leaving]]] = True
-            whole = inside & ~split[blocks][process.owners]
+            whole = inside & ~process.by_choice(split.take(blocks))
             members = np.flatnonzero(process.states_with(whole))
             leader = np.empty(process.state_count, np.int32)
             leader[blocks[members]] = members
             labels[members] = leader[blocks[members]]
             settled |= whole
             inside &= ~(whole | leaving)
-        settled |= alone
-        members = np.flatnonzero(process.states_with(settled))
-        leading = np.zeros(process.state_count, bool)
-        leading[labels[members]] = True
-        numbered = np.full(process.state_count, -1, np.int32)
-        numbered[members] = (np.cumsum(leading) - 1)[labels[members]]
-        return EndComponents(int(leading.sum()), numbered, settled, process.owners)
+        members = np.flatnonzero(process.states_with(settled)) if settled.any() else labels[:0]
+        leaders, numbered[members] = np.unique(labels[members], return_inverse=True)
+        return EndComponents(len(leaders), numbered, settled, process.owners)
 
     def _drop(self, lost: Mask, usable: Mask, loops: EndComponents | None) -> None:
         """Takes from `usable` each choice that risks a lost state; a state with no way out is lost too."""
-        owners = self.process.owners
-        group = np.arange(len(lost), dtype=np.int32) if loops is None else loops.leaders()
-        exits = usable & ~self._self_loops
-        if loops is not None:
-            exits &= ~loops.inside
-        left = exits & ~lost[owners]
-        counts = np.bincount(group[owners[left]], minlength=len(lost)).astype(np.int32)
-        lost = self._spread(lost, left, counts, self._reverse(group) if loops else None).reached[group]
-        usable &= ~lost[owners] & (left | ~exits)
+        process, exits, group = self.process, usable & ~self._self_loops, None
+        if loops is not None and loops.count:
+            exits, group = exits & ~loops.inside, loops.leaders()
+        left = exits & process.by_choice(~lost)
+        counts = process.counts_of(left)
+        if group is None:
+            lost = self._spread(lost, left, counts).reached
+        else:
+            counts = as_index(np.bincount(group, counts, len(lost)))
+            lost = self._spread(lost, left, counts, self._reverse(group)).reached[group]
+        usable &= process.by_choice(~lost) & (left | ~exits)
 
     def _every(self) -> Mask:
         return np.ones(self.process.choice_count, bool)
@@ -151,8 +159,8 @@ class Graph:
         seeds = np.flatnonzero(goal)
         order = np.empty(len(goal), np.int32)
         order[: len(seeds)] = seeds
-        if not len(seeds):
-            return Approach(reached, choices, order[:0])
+        if len(seeds) in (0, len(goal)):
+            return Approach(reached, choices, order[: len(seeds)])
         needed = np.ones(len(goal), np.int32) if counts is None else counts
         queue = unsigned(order), len(seeds)
         length = _spread(
@@ -173,13 +181,25 @@ class Graph:
         return self._reverse(None)
 
     def _reverse(self, group: Index | None) -> _Reversed:
-        """The rows that enter each state, the choices that use each row, and the owner of each choice."""
-        process = self.process
-        indices = process.indices if group is None else group.take(process.indices)
-        owners = process.owners if group is None else group.take(process.owners)
-        entering_from, entering = map(unsigned, transposed(process.indptr, indices, process.state_count))
-        users_from, users = map(unsigned, grouped(process.rows, process.row_count))
-        return entering_from, entering, users_from, users, unsigned(owners)
+        """The choices that enter each state; or the shared rows that do, and the choices that use each."""
+        process, users = self.process, (_NONE, _NONE)
+        indices = process.indices if group is None else gather(group, process.indices)
+        owners = process.owners if group is None else process.by_choice(group)
+        rows, entries = process.rows, process.transition_count
+        if process.shares_rows:
+            users, rows, entries = (
+                grouped(rows, process.row_count),
+                np.arange(process.row_count),
+                len(indices),
+            )
+        entering = transposed(process.indptr, indices, rows, process.state_count, entries)
+        return (
+            unsigned(entering[0]),
+            unsigned(entering[1]),
+            unsigned(users[0]),
+            unsigned(users[1]),
+            unsigned(owners),
+        )
 
 
 def reachable(process: Process, sources: Mask) -> Mask:
@@ -199,24 +219,29 @@ def _spread(
 ) -> int:
     """Backward search. A state joins once `needed` of its allowed choices may enter, which spends them."""
     entering_from, entering, users_from, users, owners = reverse
-    seen = np.zeros(len(users_from), np.bool_)
+    via_rows, seen = len(users) > 0, np.zeros(len(users_from), np.bool_)
     head = 0
     while head < length:
-        state = queue[head]
+        if head + 16 < length:
+            prefetch(entering_from, queue[u32(head + 16)])
+            prefetch(entering, entering_from[queue[u32(head + 8)]])
+        state = queue[u32(head)]
         head += 1
         for entry in range(entering_from[state], entering_from[state + 1]):
-            row = entering[entry]
-            if seen[row]:
-                continue
-            seen[row] = True
-            for use in range(users_from[row], users_from[row + 1]):
-                choice = users[use]
+            source = entering[entry]
+            first, last = source, u32(source + 1)
+            if via_rows:
+                if seen[source]:
+                    continue
+                first, last, seen[source] = users_from[source], users_from[source + 1], True
+            for use in range(first, last):
+                choice = users[use] if via_rows else source
                 owner = owners[choice]
                 if allowed[choice] and not reached[owner]:
                     allowed[choice] = False
                     needed[owner] -= 1
                     if needed[owner] == 0:
-                        reached[owner], choices[owner], queue[length] = True, choice, owner
+                        reached[owner], choices[owner], queue[u32(length)] = True, choice, owner
                         length += 1
     return length
 

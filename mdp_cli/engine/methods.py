@@ -13,8 +13,9 @@ from mdp_cli.engine.improving import (
     linear_programming,
     policy_iteration,
 )
+from mdp_cli.engine.indexing import spans
 from mdp_cli.engine.modified import impatient_iteration, may_shortlist, modified_policy_iteration
-from mdp_cli.engine.process import Process, spans
+from mdp_cli.engine.process import Process
 from mdp_cli.engine.search import Search, Steps
 from mdp_cli.engine.sweeping import gauss_seidel, value_iteration
 from mdp_cli.engine.systems import System

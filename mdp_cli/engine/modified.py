@@ -6,7 +6,8 @@ import numpy as np
 
 from mdp_cli.engine.bellman import choice_values, close_choices, has_many_choices
 from mdp_cli.engine.chains import closed_part, entered_states, restricted, sub_process, sweep, under_policy
-from mdp_cli.engine.process import Process, spans
+from mdp_cli.engine.indexing import spans
+from mdp_cli.engine.process import Process
 from mdp_cli.engine.search import FEW, Search, Steps
 from mdp_cli.engine.sweeping import Stall
 from mdp_cli.types import Floats, Index
@@ -63,7 +64,9 @@ class _Rounds:
             if self._entered is not None:
                 self._chain = closed_part(process, policy, self._entered)
             else:
-                self._chain = (under_policy if copy_pays and self._most_sweeps > 2 else restricted)(process, policy)
+                self._chain = (under_policy if copy_pays and self._most_sweeps > 2 else restricted)(
+                    process, policy
+                )
         goal, most = 0.5 * search.aim, _MOST_SWEEPS
         if is_new and not trusts_policy:
             # Sweeps are cheap beside a backup when there are many choices, and so worth taking further.

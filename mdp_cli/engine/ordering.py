@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mdp_cli.engine.chains import sub_process
-from mdp_cli.engine.components import strong_components
+from mdp_cli.engine.components import Links, components_of, links_of
 from mdp_cli.engine.graph import Graph
-from mdp_cli.engine.process import Process, as_index, grouped, offsets_of, spans
+from mdp_cli.engine.indexing import as_index, grouped, inverse_of, packed, positions
+from mdp_cli.engine.process import Process
 from mdp_cli.engine.threads import gather
 from mdp_cli.types import Floats, Index, Mask
 
@@ -17,22 +18,32 @@ _LARGE_BLOCK = 1000
 _FEW_LOOPS = 0.2
 
 
-def flow_order(graph: Graph, seeds: Callable[[], Mask]) -> tuple[Index, Index, bool]:
+def flow_order(process: Process, seeds: Callable[[], Mask]) -> tuple[Index, Index, bool]:
     """The states, where each block starts, and whether the blocks are tangled like a grid.
 
     Blocks are strong components, successors first. One with few loops goes against the flow, so that a
     sweep takes value once round each loop. A tangled one goes by distance from the seeds.
     """
-    blocks, listed, loop_heads = strong_components(graph.process)
-    sizes = np.bincount(blocks)
-    if len(sizes) == len(blocks):
-        return listed, np.arange(len(blocks) + 1, dtype=np.int32), False
-    is_tangled = sizes.max() > _SMALL_BLOCK and loop_heads > _FEW_LOOPS * sizes[sizes > 1].sum()
-    if is_tangled:
-        approach = graph.approach(seeds())
-        listed = np.append(approach.order, np.flatnonzero(~approach.reached))
-    edges, places = grouped(blocks.take(listed), len(sizes))
-    return as_index(listed.take(places)), edges, bool(is_tangled)
+    count, links = process.state_count, links_of(process)
+    blocks, order, edges, loop_heads = components_of(links, np.arange(count, dtype=np.int32)).of_first(count)
+    if len(edges) > count:
+        return order, edges, False
+    sizes = np.diff(edges)
+    if sizes.max() <= _SMALL_BLOCK or loop_heads <= _FEW_LOOPS * (count - np.count_nonzero(sizes == 1)):
+        return order, edges, False
+    order = _by_distance(links, seeds())
+    return gather(order, grouped(gather(blocks, order), len(sizes))[1]), edges, True
+
+
+def _by_distance(links: Links, seeds: Mask) -> Index:
+    nodes = np.arange(len(links.offsets), dtype=np.int32)
+    no_numbers = np.broadcast_to(0.0, len(links.targets))
+    bare = Process(
+        nodes, no_numbers, nodes[:-1], as_index(links.offsets), as_index(links.targets), no_numbers
+    )
+    approach = Graph(bare).approach(np.append(seeds, np.zeros(bare.state_count - len(seeds), bool)))
+    order = np.append(approach.order, as_index(np.flatnonzero(~approach.reached)))
+    return order[order < len(seeds)]
 
 
 def order_by_value(edges: Index, values: Floats) -> Index | None:
@@ -57,24 +68,23 @@ class Renumbering:
 
     @classmethod
     def of(cls, states: Index, offsets: Index) -> "Renumbering":
-        rank = np.empty(len(states), np.int32)
-        rank[states] = np.arange(len(states), dtype=np.int32)
-        return cls(states, rank, offsets, as_index(offsets_of(np.diff(offsets).take(states))))
+        return cls(states, inverse_of(states), offsets, packed(offsets, states))
 
     def then(self, states: Index) -> "Renumbering":
-        return self.of(self.states.take(states), self.old_offsets)
+        return self.of(gather(self.states, states), self.old_offsets)
 
     def inverse(self) -> "Renumbering":
         return Renumbering(self.rank, self.states, self.new_offsets, self.old_offsets)
 
     def process(self, process: Process) -> Process:
         some = sub_process(process, self.origins(), self.new_offsets)
-        return replace(some, indices=gather(self.rank, some.indices))
+        own = None if some.indices is process.indices else some.indices
+        return replace(some, indices=gather(self.rank, some.indices, out=own))
 
     def origins(self) -> Index:
         """The old number of each new choice."""
-        return spans(self.old_offsets, self.states)[0]
+        return positions(self.old_offsets, self.states, self.new_offsets)
 
     def choices(self, choices: Index) -> Index:
         """From one old choice per old state to the same in new numbers."""
-        return self.new_offsets[:-1] + (choices - self.old_offsets[:-1]).take(self.states)
+        return np.asarray(self.new_offsets[:-1] + gather(choices - self.old_offsets[:-1], self.states))

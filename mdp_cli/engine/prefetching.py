@@ -20,7 +20,10 @@ def _instruction(typing_context: Any, array: Any, index: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         builder.call(
             cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
-            [builder.bitcast(address, cgutils.voidptr_t), *map(word, (_FOR_READING, _INTO_EVERY_CACHE, _AS_DATA))],
+            [
+                builder.bitcast(address, cgutils.voidptr_t),
+                *map(word, (_FOR_READING, _INTO_EVERY_CACHE, _AS_DATA)),
+            ],
         )
 
     return types.void(array, index), generate

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.jit import AHEAD, kernel, prefetch, u32
+from mdp_cli.engine.indexing import as_index, unsigned
+from mdp_cli.engine.jit import i64, kernel, u32
 from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index, Mask
 
 MAX_ENTRIES = 2**31 - 1
 ROUNDOFF = 2.0**-53  # the relative error of one operation on doubles
+
+_OF_STRUCTURE = "_extent", "owners", "ending"  # what other rewards leave the same
 
 Arrays = tuple[Index, Floats, Index, Index, Index, Floats]
 
@@ -61,26 +64,32 @@ class Process:
         return len(self.indptr) - 1
 
     @cached_property
+    def _extent(self) -> tuple[int, int, int]:
+        count = self.choice_count
+        totals, shortest, longest = zip(*in_parts(_measure, count, count, *self.arrays[2:4]), strict=True)
+        return sum(totals), min(shortest), max(longest)
+
+    @property
     def transition_count(self) -> int:
         """Entries as if no row were shared."""
-        return int(gather(self.row_lengths, self.rows).sum(dtype=np.int64))
+        return self._extent[0]
 
-    @cached_property
+    @property
+    def can_end(self) -> bool:
+        return not self._extent[1]
+
+    @property
+    def longest_row(self) -> int:
+        return self._extent[2]
+
+    @property
     def row_lengths(self) -> Index:
         return self.indptr[1:] - self.indptr[:-1]
 
-    @cached_property
-    def longest_row(self) -> int:
-        return int(self.row_lengths.max(initial=0))
-
-    @cached_property
-    def can_end(self) -> bool:
-        return not self.row_lengths.all()
-
-    @cached_property
+    @property
     def shares_rows(self) -> bool:
         """Whether that saves enough to repay a pass over the rows before one over the choices."""
-        return self.choice_count > 1.25 * self.row_count and self.transition_count > self.size
+        return self.transition_count > 1.25 * len(self.data) + self.choice_count
 
     @property
     def size(self) -> int:
@@ -110,18 +119,27 @@ class Process:
         return np.asarray(gather(self.row_lengths == 0, self.rows))
 
     def with_rewards(self, rewards: Floats, slack: Floats | None = None) -> "Process":
-        return replace(self, rewards=rewards, slack=slack)
+        other = replace(self, rewards=rewards, slack=slack)
+        vars(other).update({name: known for name, known in vars(self).items() if name in _OF_STRUCTURE})
+        return other
 
     def negated(self) -> "Process":
         return self.with_rewards(
             -self.rewards if self.slack is None else self.slack - self.rewards, self.slack
         )
 
+    def by_choice(self, amounts: Any) -> Any:
+        """From an amount per state to one per choice."""
+        return gather(amounts, self.owners)
+
+    def counts_of(self, choices: Mask) -> Index:
+        """How many of these choices each state owns."""
+        counts = np.zeros(self.state_count, np.int32)
+        _count(unsigned(self.owners), choices, counts)
+        return counts
+
     def states_with(self, choices: Mask) -> Mask:
-        """The states that own one of these choices."""
-        found = np.zeros(self.state_count, bool)
-        found[self.owners[choices]] = True
-        return found
+        return self.counts_of(choices) > 0
 
     def marked(self, choices: Index) -> Mask:
         """These choices as a mask; -1 is none."""
@@ -131,81 +149,50 @@ class Process:
 
     def first_of(self, choices: Mask) -> Index:
         """Each state's first choice among these, or -1."""
-        listed = np.flatnonzero(choices)[::-1]
-        first = np.full(self.state_count, -1, np.int32)
-        first[self.owners[listed]] = listed
-        return first
+        firsts = np.full(self.state_count, -1, np.int32)
+        _find_firsts(unsigned(self.owners), choices, firsts)
+        return firsts
 
     def may_enter(self, states: Mask) -> Mask:
         """The choices that can lead to one of these states."""
-        return np.asarray(self.matrix @ states.astype(float) > 0).take(self.rows)
-
-
-def unsigned(index: Index) -> Index:
-    """Unsigned indices spare Numba its checks for negative ones."""
-    return as_index(index).view(np.uint32)
-
-
-def as_index(array: Any) -> Index:
-    return np.ascontiguousarray(array, dtype=np.int32)
-
-
-def offsets_of(counts: Index) -> Index:
-    """Where each run starts, and where the last one ends."""
-    offsets = np.zeros(len(counts) + 1, dtype=np.int64)
-    np.cumsum(counts, out=offsets[1:])
-    return offsets
-
-
-def run_offsets(owners: Index, count: int) -> Index:
-    """The offsets that `owners` has once it is sorted."""
-    offsets = offsets_if_sorted(owners, count)
-    return offsets_of(np.bincount(owners, minlength=count)) if offsets is None else offsets
-
-
-def offsets_if_sorted(owners: Index, count: int) -> Index | None:
-    """Where the run of each number below `count` starts, or None unless `owners` ascends."""
-    offsets = np.zeros(count + 1, np.int32)
-    if not all(in_parts(_mark_runs, len(owners), len(owners), np.ascontiguousarray(owners), offsets)):
-        return None
-    offsets[owners[-1] + 1 if len(owners) else 0 :] = len(owners)
-    return offsets
+        return np.asarray(gather(self.matrix @ states.astype(float) > 0, self.rows))
 
 
 @kernel
-def _mark_runs(first: int, last: int, owners: Index, offsets: Index) -> bool:
-    previous = owners[max(first - 1, 0)] if last else 0
-    for place in range(max(first, 0), last):
-        prefetch(owners, place + AHEAD)
-        if owners[place] < previous:
-            return False
-        while previous < owners[place]:
-            previous += 1
-            offsets[u32(previous)] = place
-    return True
+def _measure(first: int, last: int, rows: Index, indptr: Index) -> tuple[int, int, int]:
+    """The total, least and greatest length of the rows."""
+    total, shortest, longest = 0, MAX_ENTRIES, 0
+    for choice in range(max(first, 0), last):
+        length = i64(indptr[rows[choice] + 1] - indptr[rows[choice]])
+        total, shortest, longest = total + length, min(shortest, length), max(longest, length)
+    return total, shortest, longest
 
 
-@_mark_runs.by_arrays(5e-9)
-def _mark_runs_by_arrays(first: int, last: int, owners: Index, offsets: Index) -> bool:
-    offsets[:] = np.searchsorted(owners, np.arange(len(offsets), dtype=owners.dtype))
-    return not np.any(owners[1:] < owners[:-1])
+@_measure.by_arrays(4e-9)
+def _measure_by_arrays(first: int, last: int, rows: Index, indptr: Index) -> tuple[int, int, int]:
+    lengths = (indptr[1:] - indptr[:-1]).take(rows)
+    return int(lengths.sum()), int(lengths.min(initial=MAX_ENTRIES)), int(lengths.max(initial=0))
 
 
-def grouped(labels: Index, count: int) -> tuple[Index, Index]:
-    """A stable sort in linear time: where the run of each label starts, and the positions in sorted order."""
-    return transposed(np.arange(len(labels) + 1, dtype=np.int32), labels, count)
+@kernel
+def _count(owners: Index, choices: Mask, counts: Index) -> None:
+    for choice in range(len(owners)):
+        counts[owners[choice]] += choices[choice]
 
 
-def transposed(indptr: Index, indices: Index, columns: int) -> tuple[Index, Index]:
-    pattern = sparse.csr_array(
-        (np.ones(len(indices), bool), indices, indptr), shape=(len(indptr) - 1, columns)
-    )
-    flipped = pattern.tocsc()
-    return as_index(flipped.indptr), as_index(flipped.indices)
+@_count.by_arrays(5e-9)
+def _count_by_arrays(owners: Index, choices: Mask, counts: Index) -> None:
+    counts[:] = np.bincount(owners[choices], minlength=len(counts))
 
 
-def spans(offsets: Index, runs: Index) -> tuple[Index, Index]:
-    """The positions that the given runs cover, and the offsets of the runs among those."""
-    counts = offsets[runs + 1] - offsets[runs]
-    packed = offsets_of(counts)
-    return np.repeat(offsets[runs] - packed[:-1], counts) + np.arange(packed[-1]), packed
+@kernel
+def _find_firsts(owners: Index, choices: Mask, firsts: Index) -> None:
+    for done in range(len(owners)):
+        choice = u32(len(owners) - 1 - done)
+        firsts[owners[choice]] = choice if choices[choice] else firsts[owners[choice]]
+
+
+@_find_firsts.by_arrays(5e-9)
+def _find_firsts_by_arrays(owners: Index, choices: Mask, firsts: Index) -> None:
+    listed = np.flatnonzero(choices)[::-1]
+    firsts[owners[listed]] = listed

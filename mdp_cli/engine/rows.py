@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdp_cli.engine.indexing import as_index, spans, unsigned
 from mdp_cli.engine.jit import AHEAD, i64, inlined, kernel, prefetch, u32, u64
-from mdp_cli.engine.process import ROUNDOFF, as_index, spans, unsigned
+from mdp_cli.engine.process import ROUNDOFF
 from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index, Mask
 

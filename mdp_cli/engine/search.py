@@ -14,6 +14,7 @@ from mdp_cli.engine.graph import Graph
 from mdp_cli.engine.linear import Solver
 from mdp_cli.engine.ordering import Renumbering, flow_order, order_by_value
 from mdp_cli.engine.process import Process
+from mdp_cli.engine.threads import gather
 from mdp_cli.types import Floats, Index, Mask
 
 SMALLEST_RELATIVE = 1e-280  # below this, underflow rules out relative accuracy
@@ -158,7 +159,7 @@ class Search:
     def sort_states(self) -> None:
         """Numbers the states by distance from where value comes from: the ends, or else the best state."""
         if self.edges is None:
-            states, self.edges, self._is_tangled = flow_order(self.graph, self._seeds)
+            states, self.edges, self._is_tangled = flow_order(self.process, self._seeds)
             self._renumber(states, lumping=0.0)
 
     def sort_by_value(self) -> None:
@@ -180,24 +181,24 @@ class Search:
         self._graph, self.solver = None, Solver(self.solver.direct, lumping=lumping)
         self.process = change.process(self.process)
         self.start, self.weights = (
-            None if each is None else each.take(states) for each in (self.start, self.weights)
+            None if each is None else gather(each, states) for each in (self.start, self.weights)
         )
         self.policy = None if self.policy is None else change.choices(self.policy)
         self.step = step._replace(
             means=np.empty(0),
-            before=step.before.take(states),
-            values=step.values.take(states),
+            before=gather(step.before, states),
+            values=gather(step.values, states),
             choices=change.choices(step.choices),
         )
 
     def outer(self, amounts: Floats) -> Floats:
-        return amounts if self._back is None else amounts.take(self._back.states)
+        return amounts if self._back is None else gather(amounts, self._back.states)
 
     def outer_policy(self, choices: Index) -> Index:
         return choices if self._back is None else self._back.choices(choices)
 
     def outer_marks(self, choices: Mask) -> Mask:
-        return choices if self._back is None else choices.take(self._back.origins())
+        return choices if self._back is None else gather(choices, self._back.origins())
 
     def outer_step(self, step: Step) -> Step:
         return Step(step.method, self.outer(step.values), self.outer_policy(step.choices))

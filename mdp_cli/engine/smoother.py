@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mdp_cli.engine.jit import Kernel, kernel, u32
-from mdp_cli.engine.systems import Entries, System
+from mdp_cli.engine.systems import System
 from mdp_cli.engine.threads import over_ranges
 from mdp_cli.types import Floats, Index
 

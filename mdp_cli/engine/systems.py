@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mdp_cli.engine.indexing import grouped, packed, spans, unsigned
 from mdp_cli.engine.jit import i64, kernel, u32
-from mdp_cli.engine.process import Process, grouped, spans, unsigned
+from mdp_cli.engine.process import Process
 from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index
 
@@ -25,17 +26,13 @@ class System:
     @classmethod
     def of_policy(cls, process: Process, discount: float, choices: Index) -> "System":
         rows = gather(process.rows, choices)
-        lengths = gather(process.row_lengths, rows)
-        indptr = np.zeros(len(rows) + 1, np.int32)
-        np.cumsum(lengths, out=indptr[1:])
+        indptr = packed(process.indptr, rows)
         entries = unsigned(indptr), np.empty(indptr[-1], np.uint32), np.empty(indptr[-1])
         arguments = process.arrays[3:], unsigned(rows), float(discount), entries
         in_parts(_split, len(rows), len(rows) + 2 * int(indptr[-1]), *arguments)
-        leak = (
-            np.where(lengths > 0, 1 - discount, 1.0)
-            if process.can_end
-            else np.full(len(rows), 1.0 - discount)
-        )
+        leak = np.full(len(rows), 1.0 - discount)
+        if process.can_end:
+            leak[indptr[1:] == indptr[:-1]] = 1
         return cls(entries, leak)
 
     def __len__(self) -> int:

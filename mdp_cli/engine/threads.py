@@ -63,11 +63,11 @@ def at_once(first: Callable[[], Returned], *others: Callable[[], Returned]) -> l
     return [first(), *(job.result() for job in started)]
 
 
-def gather(table: Any, index: Index) -> Any:
+def gather(table: Any, index: Index, out: Any = None) -> Any:
     """`table[index]` for indices that are known to be in range, at several times NumPy's speed."""
     if len(index) < 1500 or index.itemsize != 4 or not is_loaded():
-        return table.take(index)
-    gathered = np.empty(len(index), table.dtype)
+        return table.take(index, out=out)
+    gathered = np.empty(len(index), table.dtype) if out is None else out
     bits = _BITS[table.itemsize]  # one compiled kernel serves every type of a size
     in_parts(_gather, len(index), len(index), table.view(bits), index.view(np.uint32), gathered.view(bits))
     return gathered

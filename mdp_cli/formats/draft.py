@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.process import MAX_ENTRIES, Process, as_index, offsets_if_sorted, offsets_of, run_offsets
+from mdp_cli.engine.indexing import as_index, offsets_if_sorted, offsets_of, run_offsets
+from mdp_cli.engine.process import MAX_ENTRIES, Process
 from mdp_cli.errors import MOST_PROBLEMS, InputError, Problems
 from mdp_cli.formats.distributions import clean_rows
 from mdp_cli.model import NO_ACTION, Context, Model, reward_divisor
@@ -97,7 +98,9 @@ class _Choices:
         action_ids = None if self.action_ids is None else self.action_ids[kept]
         rows = kept if self.rows is None else self.rows[kept]
         owners = self.owners[kept]
-        return _Choices(owners, action_ids, self.amounts[kept], rows, run_offsets(owners, len(self.offsets) - 1))
+        return _Choices(
+            owners, action_ids, self.amounts[kept], rows, run_offsets(owners, len(self.offsets) - 1)
+        )
 
     def pair(self, choice: int) -> tuple[int, int]:
         state = int(self.owners[choice])

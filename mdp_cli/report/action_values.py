@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdp_cli.engine.process import spans
+from mdp_cli.engine.indexing import spans
 from mdp_cli.report.listing import Field, cut_notice, listed, padded, state_fields
 from mdp_cli.report.text import counted
 from mdp_cli.report.view import (

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdp_cli.engine.process import offsets_of, spans
+from mdp_cli.engine.indexing import offsets_of, spans
 from mdp_cli.model import NO_ACTION, Model
 from mdp_cli.policy import Policy
 from mdp_cli.report.view import format_variable

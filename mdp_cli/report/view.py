@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_cli.engine.process import spans
+from mdp_cli.engine.indexing import spans
 from mdp_cli.model import NO_ACTION, Model
 from mdp_cli.policy import Policy
 from mdp_cli.report.numbers import SIGNIFICANT, format_numbers, format_probabilities

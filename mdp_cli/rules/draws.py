@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_cli.engine.process import offsets_of
+from mdp_cli.engine.indexing import offsets_of
 from mdp_cli.expressions.arithmetic import CLOSE, Value, is_fraction, numeric
 from mdp_cli.expressions.frames import Frame, RowError
 from mdp_cli.expressions.lists import Lists, from_items, take

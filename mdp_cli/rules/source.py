@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mdp_cli.engine.process import offsets_of
+from mdp_cli.engine.indexing import offsets_of
 from mdp_cli.expressions.arithmetic import Value
 from mdp_cli.expressions.checking import kind_of
 from mdp_cli.expressions.frames import Frame

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.engine.process import offsets_of
+from mdp_cli.engine.indexing import offsets_of
 from mdp_cli.errors import did_you_mean
 from mdp_cli.expressions.arithmetic import Value
 from mdp_cli.expressions.frames import Frame

@@ -87,7 +87,7 @@ class _Finish:
         process = graph.process
         self._graph, self._components, self._gains, self._run = graph, components, gains, run
         self._values, self._width = values, width
-        self._relative = process.with_rewards(process.rewards - values.take(process.owners))
+        self._relative = process.with_rewards(process.rewards - process.by_choice(values))
 
     def improve(self, policy: Index, usable: Mask) -> tuple[Index, Floats]:
         process, gains = self._relative, self._gains
@@ -105,7 +105,7 @@ class _Finish:
             best = np.maximum.reduceat(q, process.offsets[:-1])
             margin = 4 * (self._width + backup_rounding(process, float(abs(bias).max())))
             leaving = closed & (best > q[policy] + margin)
-            switched = np.where(leaving, process.first_of(q == best.take(process.owners)), policy)
+            switched = np.where(leaving, process.first_of(q == process.by_choice(best)), policy)
             kept = closed & ~classes.containing(leaving)
             ends = self._graph.approach(kept | process.ending[switched], process.marked(switched)).reached
             if not (leaving.any() and ends.all()) or self._run.limits.stopped:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mdp_cli.engine.bellman import choice_values, row_means
 from mdp_cli.engine.bounds import backup_rounding
-from mdp_cli.engine.process import spans
+from mdp_cli.engine.indexing import spans
 from mdp_cli.result import Details, Stages
 from mdp_cli.solvers.average import conserving
 from mdp_cli.solvers.problem import Problem
@@ -54,12 +54,12 @@ class SolutionDetails(Details):
     def _backed_up(self) -> Floats:
         process, solution = self._process, self._solution
         if solution.bias is not None:
-            return choice_values(process, 1.0, solution.bias) - solution.values.take(process.owners)
+            return choice_values(process, 1.0, solution.bias) - process.by_choice(solution.values)
         following = solution.values if solution.following is None else solution.following
         q = choice_values(process, self._model.step_discount, following)
         q[np.isnan(q)] = -np.inf  # a choice that risks both infinities is never taken
         if self._model.settings.criterion == "total" and self._model.target is not None:
-            missed = process.ending & ~self._model.target.take(process.owners)
+            missed = process.ending & ~process.by_choice(self._model.target)
             q[missed] = following.take(process.owners[missed])
         return q
 
@@ -70,7 +70,7 @@ class SolutionDetails(Details):
         choices = np.repeat(np.arange(process.choice_count), np.diff(offsets))
         leaves = process.indices[entries] != process.owners[choices]
         leaving = np.bincount(choices, process.data[entries] * leaves, process.choice_count) + process.ending
-        here = values.take(process.owners)
+        here = process.by_choice(values)
         with np.errstate(all="ignore"):
             advantage = q - here
             advantage[(leaving == 0) & (abs(advantage) <= self._solution.bound)] = 0

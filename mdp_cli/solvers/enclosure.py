@@ -62,8 +62,8 @@ class Enclosure:
             raised = self._raised(process, pushed, _SOME_SWEEPS, push / 2)
         if raised is None and process.choice_count > len(values) and push > 0:
             # Some choices that nearly tie take longer than the policy's.
-            gaps = np.minimum(choice_values(process, 1.0, values) - values.take(process.owners), 0)
-            rewards = np.maximum(gaps / push, -1e100) + self._weights.take(process.owners)
+            gaps = np.minimum(choice_values(process, 1.0, values) - process.by_choice(values), 0)
+            rewards = np.maximum(gaps / push, -1e100) + process.by_choice(self._weights)
             longest = max(room, 100) * float(np.max(self._steps / self._weights))
             if (steps := self._most_steps(process.with_rewards(rewards), policy, longest)) is not None:
                 raised = self._raised(process, values + push * steps, _FEW_SWEEPS)

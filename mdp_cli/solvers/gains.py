@@ -13,8 +13,9 @@ from mdp_cli.engine.bellman import Backup, backup
 from mdp_cli.engine.bounds import backup_rounding, least_gains, most_gains, recentred
 from mdp_cli.engine.chains import restricted
 from mdp_cli.engine.graph import EndComponents
+from mdp_cli.engine.indexing import as_index, grouped, run_offsets
 from mdp_cli.engine.methods import is_small_enough_to_factorise
-from mdp_cli.engine.process import ROUNDOFF, Process, as_index, grouped, run_offsets
+from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.engine.search import Search, Step
 from mdp_cli.engine.sweeping import Stall
 from mdp_cli.solvers.run import Run

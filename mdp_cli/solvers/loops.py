@@ -51,8 +51,8 @@ def classify_loops(graph: Graph, usable: Mask, run: Run) -> Loops:
     earning = np.where(mixed.spread(gains.low > noise, False), gains.choices, earning)
     is_level = mixed.spread((gains.low <= noise) & (gains.high >= -noise), False)
     margin = 4 * process.state_count**0.5 * mixed.spread(gains.high - gains.low + noise, 0.0)
-    tight = most_gains(process, gains.bias) >= -margin.take(process.owners)
-    level = graph.end_components(free.inside | (mixed.inside & tight & is_level.take(process.owners)))
+    tight = most_gains(process, gains.bias) >= -process.by_choice(margin)
+    level = graph.end_components(free.inside | (mixed.inside & tight & process.by_choice(is_level)))
     return Loops(earning, free, level, not run.limits.stopped)
 
 

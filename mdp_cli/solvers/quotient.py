@@ -6,7 +6,8 @@ import numpy as np
 
 from mdp_cli.engine.graph import EndComponents, Graph
 from mdp_cli.engine.improving import improvement_from_policy
-from mdp_cli.engine.process import Process, as_index, grouped
+from mdp_cli.engine.indexing import as_index, grouped
+from mdp_cli.engine.process import Process
 from mdp_cli.engine.search import Search, Step
 from mdp_cli.solvers.ending import Ending
 from mdp_cli.solvers.run import Limits, Run
@@ -39,7 +40,7 @@ class Quotient:
         self._loops = loops if loops is not None and loops.count else None
         self._stays, self._staying = stays, staying
         self._open = np.isnan(known)
-        kept = usable & self._open.take(whole.owners)
+        kept = usable & whole.by_choice(self._open)
         if self._loops is not None:
             kept &= ~self._loops.inside
         self._origins = np.flatnonzero(kept)
@@ -173,7 +174,7 @@ class Quotient:
             worth = np.full(process.state_count, np.nan)
             worth[process.owners[stay]] = process.rewards[stay]
             stayers = self._stays == self._lift(worth, np.nan)
-            inside = np.where(stayers.take(whole.owners), self._staying, inside)
+            inside = np.where(whole.by_choice(stayers), self._staying, inside)
             goal |= stayers
         good |= inside
         preferred = np.where(self._open, whole.first_of(good), self._fixed)

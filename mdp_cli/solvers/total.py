@@ -32,7 +32,7 @@ def solve_total(process: Process, target: Mask | None, miss: float, run: Run, gu
         reason = "it earns without limit, and can be left for the target at will"
         raise _fault(graph, reason, process.marked(loops.earning[earners]))
     known = np.where(sure.reached, np.nan, miss)
-    usable |= target.take(process.owners)
+    usable |= process.by_choice(target)
     return _solve_finite_part(graph, known, process.offsets[:-1], usable, loops, False, run, guess)
 
 
@@ -51,12 +51,12 @@ def _without_target(graph: Graph, run: Run, guess: Guess) -> Solution:
     earners = loops.earning >= 0
     havens = process.states_with(process.ending) | earners | (loops.level.labels >= 0)
     sure, _ = graph.sure(havens)
-    usable = ~process.may_enter(~sure.reached) & sure.reached.take(process.owners)
+    usable = ~process.may_enter(~sure.reached) & process.by_choice(sure.reached)
     known, fixed = np.where(sure.reached, np.nan, -np.inf), process.offsets[:-1]
     if earners.any():
         rich = graph.approach(earners, usable)
         known[rich.reached] = np.inf
-        torn, avoiding = graph.forced(rich.reached, usable | ~sure.reached.take(process.owners))
+        torn, avoiding = graph.forced(rich.reached, usable | ~process.by_choice(sure.reached))
         if (torn & ~sure.reached).any():
             state = int(np.argmax(torn & ~sure.reached))
             reason = (
@@ -97,7 +97,7 @@ def _solve_finite_part(
     is_free = loops.free.labels >= 0
     may_loop = bool((usable & ~process.ending & (process.rewards < 0)).any())
     stays = np.where(is_free, 0.0, -np.inf) if may_stay else None
-    staying = np.where(is_free.take(process.owners), loops.free.inside, level.inside)
+    staying = np.where(process.by_choice(is_free), loops.free.inside, level.inside)
     if not (level.inside & (process.rewards != 0)).any():
         solution = Quotient(graph, known, fixed, usable, level, stays, staying).solve(run, guess, may_loop)
     else:
@@ -125,7 +125,7 @@ def _levelled(graph: Graph, level: EndComponents, run: Run) -> tuple[Process, Fl
     shaped = recentred(process, 1.0, heights)
     members = level.labels >= 0
     doubt = np.where(
-        members.take(process.owners) | process.may_enter(members), 2 * error if error < np.inf else 0.0, 0.0
+        process.by_choice(members) | process.may_enter(members), 2 * error if error < np.inf else 0.0, 0.0
     )
     assert shaped.slack is not None
     return shaped.with_rewards(shaped.rewards + doubt, shaped.slack + 2 * doubt), heights, error

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.process import spans
+from mdp_cli.engine.indexing import spans
 from mdp_cli.errors import InputError
 from mdp_cli.formats.cassandra.tokens import EVERY, Statement, Which
 from mdp_cli.outcomes import pair_keys

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.engine.process import offsets_of
+from mdp_cli.engine.indexing import offsets_of
 from mdp_cli.errors import Problems
 from mdp_cli.formats.documents.columns import Coded, Columns
 from mdp_cli.formats.documents.document import Node

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdp_cli.engine.process import offsets_of, spans
+from mdp_cli.engine.indexing import offsets_of, spans
 from mdp_cli.errors import Problems
 from mdp_cli.formats.listing import ListedChoices, group_outcomes
 from mdp_cli.formats.tables.entries import Entries

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdp_cli.engine.process import offsets_of, spans
+from mdp_cli.engine.indexing import offsets_of, spans
 from mdp_cli.errors import InputError
 from mdp_cli.model import Model, reward_divisor
 from mdp_cli.outcomes import ListedSource, Outcomes
