@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mdp_cli.engine.bellman import Backup
-from mdp_cli.engine.jit import inlined, kernel
+from mdp_cli.engine.jit import i64, inlined, kernel, u32
 from mdp_cli.engine.process import ROUNDOFF, Arrays, Process
 from mdp_cli.engine.threads import in_parts
 from mdp_cli.types import Floats
@@ -55,10 +55,7 @@ def raise_to_ceiling(process: Process, ceiling: Floats, sweeps: int, grains: Flo
     which soon makes nearly equal values equal.
     """
     arguments = process.arrays, row_rounding(process), np.empty(0) if grains is None else grains, ceiling
-    for _ in range(sweeps):
-        if (raised := _raise(*arguments, work=2 * process.size)) <= 0:
-            return raised == 0
-    return False
+    return _raise(*arguments, sweeps, work=4 * process.size)
 
 
 def most_gains(process: Process, values: Floats) -> Floats:
@@ -74,23 +71,26 @@ def least_gains(process: Process, values: Floats) -> Floats:
 
 
 @inlined
-def _gain(arrays: Arrays, rounding: float, values: Floats, state: int, choice: int) -> tuple[float, float]:
-    """At least r + Pv − v, and the probability of leaving the state.
+def _gain(
+    arrays: Arrays, rounding: float, values: Floats, state: int, choice: int
+) -> tuple[float, float, int]:
+    """At least r + Pv − v, the probability of leaving the state, and the last state that was read.
 
     Rounding is charged on differences of values, so a level stretch passes however long one can stay on it.
     """
     _, rewards, rows, indptr, indices, data = arrays
     here, row = values[state], rows[choice]
     if indptr[row] == indptr[row + 1]:
-        return rewards[choice] - here, 1.0
-    drift, spread, leaving, level = 0.0, 0.0, 0.0, True
+        return rewards[choice] - here, 1.0, -1
+    drift, spread, leaving, level, furthest = 0.0, 0.0, 0.0, True, -1
     for entry in range(indptr[row], indptr[row + 1]):
         difference = values[indices[entry]] - here
         drift += data[entry] * difference
         spread += data[entry] * abs(difference)
         leaving += data[entry] if indices[entry] != state else 0.0
         level &= difference == 0
-    return rewards[choice] + (drift if level else drift + (rounding * spread + _UNDERFLOW)), leaving
+        furthest = max(furthest, i64(indices[entry]))
+    return rewards[choice] + (drift if level else drift + (rounding * spread + _UNDERFLOW)), leaving, furthest
 
 
 @kernel
@@ -98,31 +98,55 @@ def _gains(first: int, last: int, arrays: Arrays, rounding: float, values: Float
     offsets = arrays[0]
     for state in range(max(first, 0), last):
         for choice in range(offsets[state], offsets[state + 1]):
-            gain, _ = _gain(arrays, rounding, values, state, choice)
+            gain, _, _ = _gain(arrays, rounding, values, state, choice)
             gains[choice] = gain + 2 * ROUNDOFF * abs(gain)
 
 
+@inlined
+def _raise_state(
+    arrays: Arrays, rounding: float, grains: Floats, ceiling: Floats, state: int
+) -> tuple[bool, int]:
+    """Whether no choice gains on the state's new value, and the last state that was read."""
+    offsets, holds, read = arrays[0], True, -1
+    for choice in range(offsets[state], offsets[state + 1]):
+        for _ in range(4):  # a rise adds to the rounding that is charged, so look again
+            gain, leaving, furthest = _gain(arrays, rounding, ceiling, state, choice)
+            read = max(read, furthest)
+            if gain <= 0:
+                break
+            here = ceiling[state]
+            ceiling[state] = here + gain / leaving
+            if ceiling[state] == here:
+                ceiling[state] = np.nextafter(here, np.inf)
+            if len(grains):
+                ceiling[state] = np.ceil(ceiling[state] / grains[state]) * grains[state]
+        else:
+            holds = False
+    return holds, read
+
+
 @kernel
-def _raise(arrays: Arrays, rounding: float, grains: Floats, ceiling: Floats) -> int:
-    """Returns how often a value rose, or -1 if one is not finite."""
-    offsets = arrays[0]
-    raised = 0
-    for state in range(len(ceiling)):
-        for choice in range(offsets[state], offsets[state + 1]):
-            for _ in range(4):  # a rise adds to the rounding that is charged, so look again
-                gain, leaving = _gain(arrays, rounding, ceiling, state, choice)
-                if gain <= 0:
-                    break
-                here = ceiling[state]
-                ceiling[state] = here + gain / leaving
-                if ceiling[state] == here:
-                    ceiling[state] = np.nextafter(here, np.inf)
-                if len(grains):
-                    ceiling[state] = np.ceil(ceiling[state] / grains[state]) * grains[state]
-                if not (gain < np.inf and ceiling[state] < np.inf):
-                    return -1
-                raised += 1
-    return raised
+def _raise(arrays: Arrays, rounding: float, grains: Floats, ceiling: Floats, sweeps: int) -> bool:
+    """Sweeps one stretch of states at a time. A stretch ends where none in it reads a later state.
+
+    A rise cannot add to the gains of the state itself, so it undoes no check unless another has read it.
+    """
+    end, all_hold = 0, True
+    while end < len(ceiling):
+        start, stretch_holds = end, False
+        for _ in range(sweeps):
+            state, end, stretch_holds = start, start + 1, True
+            while state < end:
+                before = ceiling[u32(state)]
+                holds, read = _raise_state(arrays, rounding, grains, ceiling, u32(state))
+                if not abs(ceiling[u32(state)]) < np.inf:
+                    return False
+                stretch_holds &= holds & ((state == start) | (ceiling[u32(state)] == before))
+                state, end = state + 1, max(end, read + 1)
+            if stretch_holds:
+                break
+        all_hold &= stretch_holds
+    return all_hold
 
 
 def recentred(process: Process, discount: float, values: Floats) -> Process:

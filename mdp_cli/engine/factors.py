@@ -10,6 +10,7 @@ from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats, Index, Mask
 
 SMALL_FACTORS = 3e8  # estimated operations
+_MOST_FILL, _MOST_ENTRIES = 60, 2 * 10**8
 _OPERATIONS_PER_UNKNOWN = 2000  # SuperLU's bookkeeping
 
 
@@ -60,10 +61,12 @@ def solve_directly(system: System, b: Floats) -> Floats:
         return x
 
 
-def capped_factors(system: System, fill: int) -> Operator | None:
+def capped_factors(system: System) -> Operator | None:
     """An incomplete factorisation that drops nothing until it runs out of room, so that it cannot hang."""
     from scipy.sparse.linalg import spilu
 
+    if (fill := min(_MOST_FILL, _MOST_ENTRIES // system.size)) < 1:
+        return None
     options = {"Equil": False, "RowPerm": "NOROWPERM"}  # the diagonal dominates, so pivoting only adds fill
     try:
         factors = spilu(

@@ -8,7 +8,7 @@ from mdp_cli.engine.process import Arrays, Process
 from mdp_cli.types import Floats, Index
 
 _MOST_SWEEPS = 300
-_PATIENCE = 60  # sweeps, for a block that is the whole process
+_PATIENCE = 20  # sweeps, for a block that is the whole process
 _Numbers = tuple[float, float, float, float]
 
 
@@ -38,6 +38,12 @@ def settle(
     numbers = float(discount), float(toll), float(goal), float(floor)
     arguments = unsigned(edges), numbers, values, np.empty(len(values)), afresh, (grace, _MOST_SWEEPS), False
     _settle(process.arrays, *arguments, work=4 * process.transition_count)
+
+
+def sweep_blocks(process: Process, edges: Index, values: Floats, sweeps: int) -> None:
+    """So many sweeps of each block in turn, without a discount."""
+    arguments = unsigned(edges), (1.0, 0.0, 0.0, 1.0), values, np.empty(len(values)), False, (sweeps, sweeps)
+    _settle(process.arrays, *arguments, False, work=2 * process.transition_count)
 
 
 def sweep_in_place(process: Process, discount: float, values: Floats, toll: float, backwards: bool) -> None:
@@ -104,6 +110,9 @@ def _settle(
     grace, sweeps = limits
     for block in range(len(edges) - 1):
         start, end = edges[block], edges[block + 1]
+        if end - start == 1:
+            values[start] = _solved_value(arrays, discount, toll, values, start, end)
+            continue
         patience, previous, earlier, turned = np.inf, np.inf, np.inf, backwards
         for sweep in range(sweeps):
             change, moved, size, ahead = 0.0, 0.0, 0.0, sweep > 0 or not afresh
@@ -115,7 +124,7 @@ def _settle(
                 values[state] = value
                 if sweep > 1:
                     moves[state] = move
-            if end - start == 1 or (ahead and not change > 0):
+            if ahead and not change > 0:
                 break
             rate = moved / previous
             if sweep > 1 and rate < 1 and abs(rate - previous / earlier) < 0.003 * (1 - rate):

@@ -82,6 +82,9 @@ def improvement(search: Search, exactly: bool) -> Steps:
                 search.sort_states()
             if search.edges is not None and sweeps_help:
                 sweeps_help = search.sweep_twice()  # mends local errors, and carries an improvement further
+                if search.is_done:
+                    yield search.shown("Gauss-Seidel")
+                    continue
         previous, policy = search.policy, search.improved_policy()
         share = 1.0 if previous is None else np.count_nonzero(previous != policy) / len(policy)
         if share or system is None:

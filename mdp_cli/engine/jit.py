@@ -5,6 +5,7 @@ The cost is counted in steps, not read from a clock, and both ways give the same
 """
 
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache, update_wrapper
 from typing import Any, Generic, TypeVar
@@ -35,6 +36,7 @@ i64: Any = np.int64
 AHEAD = 512  # entries; how far in front of a pass over a large array to prefetch
 
 _spent = 0.0
+_compiling = threading.Lock()
 _unregistered: list[Callable[..., Any]] = []
 
 
@@ -72,7 +74,8 @@ class Kernel(Generic[Returned]):
     def compiles_for(self, work: int) -> bool:
         step = self._array_step_seconds if self._by_arrays else _PYTHON_STEP_SECONDS
         if self.compiled is None and worth_compiling(work * step + _CALL_SECONDS):
-            self.compiled = _compile(self._function)
+            with _compiling:
+                self.compiled = self.compiled or _compile(self._function)
         return self.compiled is not None
 
     def by_arrays(self, step_seconds: float = _ARRAY_STEP_SECONDS) -> Callable[[Function], Function]:

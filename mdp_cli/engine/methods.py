@@ -44,6 +44,13 @@ def automatic(search: Search) -> Steps:
             yield from improvement(search, exactly=True)
 
 
+def evaluated_first(search: Search) -> Steps:
+    """`automatic` for a search whose solver is known to be quick."""
+    if search.begin():
+        yield search.shown("value iteration")
+    yield from automatic(search)
+
+
 def _opening(search: Search, patience: float) -> Steps:
     if search.discount < 1 and _flows_one_way(search) and search.is_cheap_to_settle:
         search.sweep_twice()

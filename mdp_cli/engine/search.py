@@ -18,6 +18,7 @@ from mdp_cli.engine.threads import gather
 from mdp_cli.types import Floats, Index, Mask
 
 SMALLEST_RELATIVE = 1e-280  # below this, underflow rules out relative accuracy
+_GRACE = 4
 FEW = 0.002  # as a share of the states
 
 
@@ -150,11 +151,16 @@ class Search:
             goal *= (1.0 if self.weights is None else self.weights.min()) / floor
         edges = np.array([0, len(values)]) if self.edges is None else self.edges
         toll = 0.0 if afresh else self._toll()
-        grace = 30 if self.edges is not None and not self._is_tangled else 2
+        grace = _GRACE if self.has_few_loops else 2
         settle(self.process, self.discount, edges, values, goal, floor, toll, afresh, grace)
         self.advance(values)
 
     # Numbering
+
+    @property
+    def has_few_loops(self) -> bool:
+        """The states are sorted so that one sweep takes value once round each loop."""
+        return self.edges is not None and not self._is_tangled
 
     def sort_states(self) -> None:
         """Numbers the states by distance from where value comes from: the ends, or else the best state."""
@@ -178,7 +184,7 @@ class Search:
     def _renumber(self, states: Index, lumping: float) -> None:
         change, step = Renumbering.of(states, self.process.offsets), self.step
         self._back = (change if self._back is None else self._back.inverse().then(states)).inverse()
-        self._graph, self.solver = None, Solver(self.solver.direct, lumping=lumping)
+        self._graph, self.solver = None, Solver(lumping=lumping)
         self.process = change.process(self.process)
         self.start, self.weights = (
             None if each is None else gather(each, states) for each in (self.start, self.weights)

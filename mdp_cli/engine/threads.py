@@ -1,9 +1,9 @@
 """Running a kernel over ranges of states or rows at once. No result depends on the number of threads."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -52,15 +52,19 @@ def in_parts(loop: Kernel[Returned], items: int | Index, work: int, *arguments: 
 
 def over_ranges(loop: Kernel[Returned], edges: list[int], work: int, *arguments: Any) -> list[Returned]:
     jobs = [partial(loop, *ends, *arguments, work=0) for ends in pairwise(edges)]
-    return at_once(*jobs) if loop.compiles_for(work) else [job() for job in jobs]
+    return at_once(jobs, is_worth_it=loop.compiles_for(work))
 
 
-def at_once(first: Callable[[], Returned], *others: Callable[[], Returned]) -> list[Returned]:
-    """The answers of independent jobs. All but the first keep to one thread each."""
-    if _threads.get() == 1:
-        return [job() for job in (first, *others)]
-    started = [_pool(os.getpid()).submit(job) for job in others]
-    return [first(), *(job.result() for job in started)]
+def at_once(jobs: Sequence[Callable[[], Returned]], is_worth_it: bool) -> list[Returned]:
+    """The answers of independent jobs, which get a thread each and no more."""
+    if not is_worth_it or _threads.get() == 1:
+        return [job() for job in jobs]
+    token = _threads.set(1)
+    try:
+        others = [_pool(os.getpid()).submit(copy_context().run, job) for job in jobs[1:]]
+        return [jobs[0](), *(other.result() for other in others)]
+    finally:
+        _threads.reset(token)
 
 
 def gather(table: Any, index: Index, out: Any = None) -> Any:
@@ -84,4 +88,4 @@ def _pool(process_id: int) -> "ThreadPoolExecutor":
     """One per process, since threads do not survive a fork."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(_CORES, initializer=_threads.set, initargs=(1,))
+    return ThreadPoolExecutor(_CORES)

@@ -12,15 +12,20 @@ import numpy as np
 from mdp_cli.engine.bellman import choice_values
 from mdp_cli.engine.bounds import raise_to_ceiling
 from mdp_cli.engine.chains import restricted
-from mdp_cli.engine.methods import automatic
+from mdp_cli.engine.gauss_seidel import sweep_blocks
+from mdp_cli.engine.methods import automatic, evaluated_first
 from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.engine.search import Search
+from mdp_cli.engine.threads import at_once
 from mdp_cli.solvers.run import Limits
 from mdp_cli.types import Floats, Index
 
 _STEPS_RESIDUAL = 0.25
 _MOST_ITERATIONS = 40
 _FEW_SWEEPS, _SOME_SWEEPS = 8, 200
+_RETURN_SWEEPS = 2
+_SWEPT_ROOM = 300  # residuals
+_WORTH_A_THREAD = 10_000  # states
 _PATIENT_STEPS = 3 * 10**9  # the work spent on raising alone, once nothing else is left
 
 
@@ -29,8 +34,33 @@ class Enclosure:
 
     def __init__(self, search: Search, limits: Limits) -> None:
         self._search, self._limits, self._values = search, limits, search.step.before
-        self._weights = np.ones(len(self._values)) if search.weights is None else search.weights
+        self._weights = np.broadcast_to(1.0, len(self._values)) if search.weights is None else search.weights
         self._steps = np.zeros(len(self._values))
+
+    def by_sweeps(self, policy: Index) -> tuple[Floats | None, Floats | None]:
+        """A floor and a ceiling for sorted states with few loops, where no steps need be counted.
+
+        The values in loops are moved outwards alike. Sweeping them back in gives room wherever it is needed.
+        """
+        search, values, edges = self._search, self._search.step.values, self._search.edges
+        assert edges is not None
+        has_loops = len(edges) <= len(values)
+        scale = 1.0 if search.weights is None else abs(values) + search.weights.min()
+        push = has_loops * _SWEPT_ROOM * (search.residual + search.noise) * scale
+
+        def swept(process: Process, start: Floats) -> Floats | None:
+            if has_loops:
+                sweep_blocks(process, edges, start, _RETURN_SWEEPS)
+            return start if raise_to_ceiling(process, start, _FEW_SWEEPS) else None
+
+        below, above = at_once(
+            [
+                lambda: swept(restricted(search.process, policy).negated(), push - values),
+                lambda: swept(search.process, values + push),
+            ],
+            is_worth_it=len(values) > _WORTH_A_THREAD,
+        )
+        return None if below is None else np.negative(below, out=below), above
 
     def floor(self, policy: Index, longest: float = np.inf) -> Floats | None:
         """The policy must end. None if that cannot be shown, or takes more than `longest` steps."""
@@ -39,9 +69,7 @@ class Enclosure:
         gains = values - search.policy_backup(policy)
         push = self._push(gains if chain.slack is None else gains + chain.slack)
         raised = None
-        if search.edges is not None and len(search.edges) > len(values):  # no loops, so one sweep may do
-            raised = self._raised(chain.negated(), -values, _FEW_SWEEPS)
-        if raised is None and self._count_steps(chain, longest):
+        if self._count_steps(chain, longest):
             raised = self._raised(chain.negated(), push * self._steps - values, _FEW_SWEEPS)
             if raised is None:  # values that differ much from their successors' are charged more rounding
                 push += 4 * search.noise
@@ -63,7 +91,7 @@ class Enclosure:
         if raised is None and process.choice_count > len(values) and push > 0:
             # Some choices that nearly tie take longer than the policy's.
             gaps = np.minimum(choice_values(process, 1.0, values) - process.by_choice(values), 0)
-            rewards = np.maximum(gaps / push, -1e100) + process.by_choice(self._weights)
+            rewards = np.maximum(gaps / push, -1e100) + self._weights[process.owners]
             longest = max(room, 100) * float(np.max(self._steps / self._weights))
             if (steps := self._most_steps(process.with_rewards(rewards), policy, longest)) is not None:
                 raised = self._raised(process, values + push * steps, _FEW_SWEEPS)
@@ -76,7 +104,7 @@ class Enclosure:
     def _count_steps(self, chain: Process, longest: float) -> bool:
         steps = self._steps_from_values(chain)
         if steps is None:
-            steps = self._most_steps(chain.with_rewards(self._weights), None, longest)
+            steps = self._most_steps(chain.with_rewards(self._weights.copy()), None, longest)
         self._steps = self._steps if steps is None else steps
         return steps is not None
 
@@ -111,7 +139,7 @@ class Enclosure:
         search.edges, search.solver, search.weights = outer.edges, copy(outer.solver), outer.weights
         search.goal, search.wants_digits = _STEPS_RESIDUAL, False
         search.may_loop = outer.may_loop and policy is not None
-        for _ in islice(automatic(search), _MOST_ITERATIONS):
+        for _ in islice((evaluated_first if outer.solver.direct else automatic)(search), _MOST_ITERATIONS):
             steps = search.outer(search.step.before)
             if self._limits.are_reached() or not np.max(abs(steps) / self._weights) <= longest:
                 return None

@@ -1,6 +1,6 @@
 """The greatest expected sum until the end, where every state can end and never ending is infinitely bad."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -87,14 +87,23 @@ class Ending:
         def between(floor: Floats | None, ceiling: Floats | None, policy: Index) -> Solution:
             if floor is None or ceiling is None:
                 return Solution(total, search.outer_policy(policy), np.inf)
-            errors = search.outer(np.maximum(ceiling, values) - np.minimum(floor, values))
+            errors = np.maximum(ceiling, values)
+            errors -= np.minimum(floor, values)
+            errors = search.outer(errors)
             errors *= 1 + 4 * ROUNDOFF
             if base is not None:
                 errors += 2 * ROUNDOFF * abs(total)
-            return Solution(total, search.outer_policy(policy), float(errors.max()), errors)
+            equals = None
+            if self.wants_equals and ceiling is not values:
+                equals = search.outer_marks(least_gains(search.process, floor) >= 0)
+            return Solution(total, search.outer_policy(policy), float(errors.max()), errors, equals=equals)
 
         enclosure, proved = Enclosure(search, run.limits), search.improved_policy()
         policy = self._first_of_ties(search, proved)
+        if search.has_few_loops and search.solver.is_unused:  # sweeps have been enough so far
+            swept = between(*enclosure.by_sweeps(policy), policy)
+            if self._excess(run, swept) <= 1:
+                return swept
         floor = enclosure.floor(policy, np.inf if policy is proved else _LONGEST_TIE)
         lower = between(floor, values, policy)
         if policy is not proved and self._excess(run, lower) > 0.4:
@@ -104,10 +113,7 @@ class Ending:
         if floor is None or (excess > 1 and not is_last):
             return lower
         ceiling = enclosure.ceiling(policy, 0.5 / excess if excess else np.inf, is_last and not run.stopped)
-        solution = between(floor, ceiling, policy)
-        if not self.wants_equals:
-            return solution
-        return replace(solution, equals=search.outer_marks(least_gains(search.process, floor) >= 0))
+        return between(floor, ceiling, policy)
 
     def _first_of_ties(self, search: Search, proved: Index) -> Index:
         process, step = search.process, search.step

@@ -64,9 +64,11 @@ class Problem:
             raise InputError("the values are too large for double precision", hint=hint) from None
         if self.model.settings.criterion == "average" or not self.model.terminal.any():
             return solution
-        is_paid = self.model.terminal & np.isfinite(solution.values)
-        values = np.where(is_paid, self.process.rewards.take(self.process.offsets[:-1]), solution.values)
-        errors = None if solution.errors is None else np.where(is_paid, 0.0, solution.errors)
+        paid = np.flatnonzero(self.model.terminal & np.isfinite(solution.values))
+        values, errors = solution.values.copy(), None if solution.errors is None else solution.errors.copy()
+        values[paid] = self.process.rewards[self.process.offsets[paid]]
+        if errors is not None:
+            errors[paid] = 0
         return replace(solution, values=values, errors=errors)
 
     def scale(self, solution: Solution) -> float:

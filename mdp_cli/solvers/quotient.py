@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdp_cli.engine.chains import restricted, under_policy
 from mdp_cli.engine.graph import EndComponents, Graph
 from mdp_cli.engine.improving import improvement_from_policy
-from mdp_cli.engine.indexing import as_index, grouped
+from mdp_cli.engine.indexing import as_index, grouped, offsets_if_sorted
 from mdp_cli.engine.process import Process
 from mdp_cli.engine.search import Search, Step
+from mdp_cli.engine.threads import gather
 from mdp_cli.solvers.ending import Ending
 from mdp_cli.solvers.run import Limits, Run
 from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution
@@ -40,56 +42,58 @@ class Quotient:
         self._loops = loops if loops is not None and loops.count else None
         self._stays, self._staying = stays, staying
         self._open = np.isnan(known)
+        self._is_whole = self._loops is None and bool(self._open.all() and usable.all())
+        self.process = whole if self._is_whole or not self._open.any() else self._reduce(usable)
+
+    def _reduce(self, usable: Mask) -> Process:
+        whole, loops = self._whole, self._loops
         kept = usable & whole.by_choice(self._open)
-        if self._loops is not None:
-            kept &= ~self._loops.inside
-        self._origins = np.flatnonzero(kept)
-        self._is_whole = self._loops is None and len(self._origins) == whole.choice_count
-        self._labels: Index = np.arange(whole.state_count, dtype=np.int32)
-        self.process = whole if self._is_whole or not self._open.any() else self._reduce()
-
-    def _reduce(self) -> Process:
-        whole, origins = self._whole, self._origins
-        leaders = self._labels if self._loops is None else self._loops.leaders()
-        leading = self._open & (leaders == self._labels)
-        count = int(np.count_nonzero(leading))
-        self._labels = labels = as_index(np.cumsum(leading) - 1).take(leaders)
-
-        used = np.zeros(whole.row_count, bool)
-        used[whole.rows.take(origins)] = True
-        matrix = whole.matrix[np.flatnonzero(used)]
-        entered = np.zeros(whole.state_count, bool)
-        entered[matrix.indices] = True
-        entered &= ~self._open
-        ends, end_of = np.unique(self._known[entered], return_inverse=True)
-        labels[entered] = count + end_of
+        origins = as_index(np.flatnonzero(kept if loops is None else kept & ~loops.inside))
+        # Rows are copied only if that leaves most of them behind.
+        is_small = 2 * len(origins) < whole.choice_count and not whole.shares_rows
+        part = (under_policy if is_small else restricted)(whole, origins)
+        labels, count, ends = self._number_states(part.indices)
 
         stays = np.full(count, -np.inf)
         if self._stays is not None:
-            members = np.flatnonzero(self._open & (self._stays > -np.inf))
-            np.maximum.at(stays, labels[members], self._stays[members])
+            np.maximum.at(stays, self._places, self._stays[self._members])
         stayers = np.flatnonzero(stays > -np.inf)
-        added = len(stayers) + len(ends)
-        owners = np.concatenate(
-            [labels.take(whole.owners.take(origins)), stayers, count + np.arange(len(ends))]
-        )
-        offsets, order = grouped(as_index(owners), count + len(ends))
+        added = np.append(stayers, count + np.arange(len(ends)))
+        owners = np.concatenate([gather(labels, gather(whole.owners, origins)), as_index(added)])
+        offsets, order = offsets_if_sorted(owners, count + len(ends)), None
+        if offsets is None:
+            offsets, order = grouped(owners, count + len(ends))
 
         def arranged(of_kept: np.ndarray, of_added: np.ndarray | float) -> np.ndarray:
-            joined = np.concatenate([of_kept, np.broadcast_to(of_added, added)], dtype=of_kept.dtype)
-            return joined.take(order)
+            joined = np.concatenate([of_kept, np.broadcast_to(of_added, len(added))], dtype=of_kept.dtype)
+            return joined if order is None else np.asarray(gather(joined, order))
 
         self._origins = arranged(origins, _ADDED)
         return Process(
             offsets,
-            arranged(whole.rewards.take(origins), np.append(stays[stayers], ends)),
-            as_index(arranged((np.cumsum(used) - 1).take(whole.rows.take(origins)), matrix.shape[0])),
-            as_index(np.append(matrix.indptr, matrix.nnz)),
-            labels.take(matrix.indices),
-            matrix.data,
-            None if whole.slack is None else arranged(whole.slack.take(origins), 0.0),
+            arranged(part.rewards, np.append(stays[stayers], ends)),
+            arranged(part.rows, part.row_count),
+            np.append(part.indptr, part.indptr[-1]),
+            gather(labels, part.indices),
+            part.data,
+            None if part.slack is None else arranged(part.slack, 0.0),
             whole.blur,
         )
+
+    def _number_states(self, successors: Index) -> tuple[Index, int, Floats]:
+        """Each state's number, how many are open, and the values of the ends, which come after those."""
+        self._members = leaders = members = np.flatnonzero(self._open)
+        if self._loops is not None:
+            led_by = self._loops.leaders()
+            leaders = members[led_by[members] == members]
+        labels = np.zeros(len(self._open), np.int32)
+        labels[leaders] = np.arange(len(leaders), dtype=np.int32)
+        labels = labels if self._loops is None else gather(labels, led_by)
+        self._places = labels[members]
+        entered = successors[gather(np.isfinite(self._known), successors)]
+        ends, end_of = np.unique(self._known[entered], return_inverse=True)
+        labels[entered] = len(leaders) + end_of
+        return labels, len(leaders), ends
 
     def solve(self, run: Run, guess: Guess, may_loop: bool, start: Floats | None = None) -> Solution:
         """Solves the smaller process, and answers for the whole one."""
@@ -100,7 +104,7 @@ class Quotient:
             return Ending(self.process, may_loop, start).solve(run, guess)
         count = self.process.state_count
         if start is not None:
-            start = np.bincount(self._labels[self._open], start[self._open], count).astype(float)
+            start = np.bincount(self._places, start[self._members], count)
             start = start if start.any() else None
         ending = Ending(self.process, may_loop, start, wants_equals=self._loops is not None)
         if run.method in ("vi", "gs") and self._whole is self._graph.process:
@@ -126,6 +130,8 @@ class Quotient:
             if limits.are_reached():
                 break
         policy, values = search.outer_policy(search.improved_policy()), search.outer(search.step.values)
+        if self._is_whole:
+            return policy, values
         return self._lift_choices(policy, None), self._lift(values, self._known)
 
     def _sweep_whole(self, run: Run, guess: Guess) -> Guess:
@@ -146,15 +152,17 @@ class Quotient:
         process, values, policy = self.process, None, None
         if guess.values is not None:
             values = process.rewards.take(process.offsets[:-1])  # right for the known ends
-            values[self._labels[self._open]] = guess.values[self._open]
+            values[self._places] = guess.values[self._members]
         if guess.policy is not None:
             chosen = self._whole.marked(guess.policy).take(self._origins) & (self._origins != _ADDED)
             policy = process.first_of(chosen)
             policy = np.where(policy >= 0, policy, process.offsets[1:] - 1)
         return Guess(values, policy)
 
-    def _lift(self, amounts: Floats, elsewhere: Floats | float) -> Floats:
-        return np.where(self._open, amounts.take(self._labels, mode="clip"), elsewhere)
+    def _lift(self, amounts: np.ndarray, elsewhere: np.ndarray | float) -> np.ndarray:
+        lifted = np.full(len(self._open), elsewhere, amounts.dtype)
+        lifted[self._members] = gather(amounts, self._places)
+        return lifted
 
     def _lift_step(self, step: Step) -> Step:
         return Step(step.method, self._lift(step.values, self._known), self._lift_choices(step.choices, None))
@@ -163,9 +171,7 @@ class Quotient:
         """In a loop, each state takes its first good choice if that really leaves, or heads for one."""
         whole, process = self._whole, self.process
         if self._loops is None:
-            return np.where(
-                self._open, self._origins.take(choices).take(self._labels, mode="clip"), self._fixed
-            )
+            return self._lift(gather(self._origins, choices), self._fixed)
         equals = process.marked(choices) if equals is None else equals | process.marked(choices)
         good = whole.marked(self._origins[equals])
         goal, inside = ~self._open, self._loops.inside

@@ -29,12 +29,12 @@ def solve_reach(
         preferred = process.first_of(keeping)
         fixed = graph.leading_to(target | ~certain, np.where(preferred >= 0, preferred, first), keeping)
         loops = graph.end_components((possible & ~certain).take(process.owners))
-    known = np.where(certain, float(sign), np.where(possible, np.nan, 0.0))
+    known = certain * float(sign)
+    known[possible & ~certain] = np.nan
     if guess.values is None and run.method in ("vi", "gs"):
         guess = guess._replace(values=sign * target.astype(float))
         run.start_from(guess.values)
     every = np.ones(process.choice_count, bool)
     solution = Quotient(graph, known, fixed, every, loops).solve(run, guess, False, start)
-    return replace(
-        solution, values=sign * np.clip(sign * solution.values, 0, 1), bound=min(solution.bound, 1.0)
-    )
+    values = np.clip(solution.values, min(sign, 0), max(sign, 0))
+    return replace(solution, values=values, bound=min(solution.bound, 1.0))

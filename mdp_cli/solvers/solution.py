@@ -34,7 +34,7 @@ class Solution:
 
     def start_error(self, start: Floats) -> float:
         """The error of the start's value, as a share of that value."""
-        possible = np.flatnonzero(start)
+        possible = np.flatnonzero(start > 0)
         error = self.bound if self.errors is None else float(start[possible] @ self.errors[possible])
         size = abs(float(start[possible] @ self.values[possible]))
         return error / max(size - error, SMALLEST_RELATIVE) if error < np.inf else np.inf
