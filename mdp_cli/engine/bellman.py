@@ -21,7 +21,7 @@ class Backup(NamedTuple):
     low: float  # the least and greatest change of a value; NaN if one is not finite
     high: float
     size: float  # the largest value in size, before or after
-    lead: float  # at most the least margin of a best choice over those declared before it, if none ties
+    lead: float  # the least margin of a best choice over those declared before it, if none ties
     shortfall: float  # the most by which one of `choices` falls short of the best
     means: Floats  # the expected next value under each row, or empty if it was not kept
 
@@ -166,7 +166,7 @@ def _backup(
     discount, margin, share = numbers
     low, high, size, lead, shortfall = np.inf, -np.inf, 0.0, np.inf, 0.0
     for state in range(max(first, 0), last):
-        top, second, chosen = -np.inf, -np.inf, offsets[state]
+        top, earlier, chosen = -np.inf, -np.inf, offsets[state]
         for choice in range(offsets[state], offsets[state + 1]):
             row = rows[choice]
             prefetch(rewards, choice + AHEAD)
@@ -179,10 +179,9 @@ def _backup(
             q = rewards[choice] + discount * mean
             # No branch: which choice wins is often too irregular for the processor to guess.
             chosen = max(chosen, u32(choice * (q > top)))
-            lesser = q if q < top else top
-            second, top = lesser if lesser > second else second, q if q > top else top
+            earlier, top = top if q > top else earlier, q if q > top else top
         enough = top - (margin + share * abs(top))
-        if second >= enough:
+        if earlier >= enough:
             for choice in range(offsets[state], chosen):
                 row = rows[choice]
                 mean = means[row] if len(means) else _row_mean(indptr, indices, data, values, row)
@@ -192,7 +191,7 @@ def _backup(
                     break
         best[state], choices[state] = top, chosen
         change = top - values[state]
-        low, high, lead = min(low, change), max(high, change), min(lead, top - second)
+        low, high, lead = min(low, change), max(high, change), min(lead, top - earlier)
         size = max(size, abs(top), abs(values[state])) if change == change else np.inf
     return low, high, size, lead, shortfall
 

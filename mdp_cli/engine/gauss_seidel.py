@@ -8,6 +8,7 @@ from mdp_cli.engine.process import Arrays, Process
 from mdp_cli.types import Floats, Index
 
 _MOST_SWEEPS = 300
+_GRACE = 2  # sweeps before the rate of a block is judged
 _PATIENCE = 20  # sweeps, for a block that is the whole process
 _Numbers = tuple[float, float, float, float]
 
@@ -28,15 +29,14 @@ def settle(
     floor: float,
     toll: float = 0.0,
     afresh: bool = False,
-    grace: int = 2,
 ) -> None:
     """Sweeps each block in turn, while that pays, until changes are below goal·max(|value|, floor).
 
     `toll` is taken from every reward. With `afresh` the old values are ignored: the first sweep takes
-    a move to a later state as staying put. A block has `grace` sweeps before its rate is judged.
+    a move to a later state as staying put.
     """
     numbers = float(discount), float(toll), float(goal), float(floor)
-    arguments = unsigned(edges), numbers, values, np.empty(len(values)), afresh, (grace, _MOST_SWEEPS), False
+    arguments = unsigned(edges), numbers, values, np.empty(len(values)), afresh, (_GRACE, _MOST_SWEEPS), False
     _settle(process.arrays, *arguments, work=4 * process.transition_count)
 
 

@@ -27,6 +27,8 @@ _TINY = 100  # states
 def automatic(search: Search) -> Steps:
     """Starts cheap, and changes method when the residual shrinks too slowly."""
     is_small = is_small_enough_to_factorise(search.process)
+    if search.discount == 1 and search.initial is None and not search.begun and _is_worth_sorting(search):
+        search.sort_states()
     if search.begin():
         yield search.shown("value iteration")
         if search.process.state_count <= _TINY:
@@ -62,12 +64,15 @@ def _opening(search: Search, patience: float) -> Steps:
     if search.is_done or not search.is_cheap_to_settle:
         return
     if search.discount == 1 or _has_far_to_travel(search) or _is_scattered(search):
-        was_sorted = search.edges is not None
         search.sort_states()
         search.settle(afresh=search.initial is None)
         yield search.shown("Gauss-Seidel")
-        if not (was_sorted or search.is_done):
+        if not search.is_done:
             search.sort_by_value()
+
+
+def _is_worth_sorting(search: Search) -> bool:
+    return search.process.state_count > _TINY and search.is_cheap_to_settle
 
 
 def _has_far_to_travel(search: Search) -> bool:

@@ -79,7 +79,7 @@ class Renumbering:
     def process(self, process: Process) -> Process:
         some = sub_process(process, self.origins(), self.new_offsets)
         own = None if some.indices is process.indices else some.indices
-        return replace(some, indices=gather(self.rank, some.indices, out=own))
+        return replace(some, indices=gather(self.rank, some.indices, out=own)).measured_like(process)
 
     def origins(self) -> Index:
         """The old number of each new choice."""

@@ -123,6 +123,11 @@ class Process:
         vars(other).update({name: known for name, known in vars(self).items() if name in _OF_STRUCTURE})
         return other
 
+    def measured_like(self, other: "Process") -> "Process":
+        """Spares a process the pass over its choices, if they are those of `other` in any order."""
+        vars(self)["_extent"] = other._extent
+        return self
+
     def negated(self) -> "Process":
         return self.with_rewards(
             -self.rewards if self.slack is None else self.slack - self.rewards, self.slack

@@ -18,7 +18,6 @@ from mdp_cli.engine.threads import gather
 from mdp_cli.types import Floats, Index, Mask
 
 SMALLEST_RELATIVE = 1e-280  # below this, underflow rules out relative accuracy
-_GRACE = 4
 FEW = 0.002  # as a share of the states
 
 
@@ -63,6 +62,7 @@ class Search:
         self.solver = Solver()
         self.begun = self._is_tangled = False
         self._graph: Graph | None = None
+        self._given = process
         self._back: Renumbering | None = None
 
     def begin(self) -> bool:
@@ -151,8 +151,7 @@ class Search:
             goal *= (1.0 if self.weights is None else self.weights.min()) / floor
         edges = np.array([0, len(values)]) if self.edges is None else self.edges
         toll = 0.0 if afresh else self._toll()
-        grace = _GRACE if self.has_few_loops else 2
-        settle(self.process, self.discount, edges, values, goal, floor, toll, afresh, grace)
+        settle(self.process, self.discount, edges, values, goal, floor, toll, afresh)
         self.advance(values)
 
     # Numbering
@@ -174,7 +173,8 @@ class Search:
             self._renumber(states, lumping=0.97)
 
     def _seeds(self) -> Mask:
-        process, values = self.process, self.step.values
+        process = self.process
+        values = self.step.values if self.begun else gather(process.rewards, process.offsets[1:] - 1)
         seeds = process.states_with(process.ending) if process.can_end else np.zeros(len(values), bool)
         if not self.may_loop:
             seeds |= not seeds.any()
@@ -182,20 +182,22 @@ class Search:
         return seeds
 
     def _renumber(self, states: Index, lumping: float) -> None:
-        change, step = Renumbering.of(states, self.process.offsets), self.step
-        self._back = (change if self._back is None else self._back.inverse().then(states)).inverse()
-        self._graph, self.solver = None, Solver(lumping=lumping)
-        self.process = change.process(self.process)
+        change = Renumbering.of(states, self.process.offsets)
+        whole = change if self._back is None else self._back.inverse().then(states)
+        self._back, self._graph, self.solver = whole.inverse(), None, Solver(lumping=lumping)
+        self.process = self._given  # frees an earlier copy before the next is made
+        self.process = whole.process(self._given)
         self.start, self.weights = (
             None if each is None else gather(each, states) for each in (self.start, self.weights)
         )
         self.policy = None if self.policy is None else change.choices(self.policy)
-        self.step = step._replace(
-            means=np.empty(0),
-            before=gather(step.before, states),
-            values=gather(step.values, states),
-            choices=change.choices(step.choices),
-        )
+        if self.begun:
+            self.step = self.step._replace(
+                means=np.empty(0),
+                before=gather(self.step.before, states),
+                values=gather(self.step.values, states),
+                choices=change.choices(self.step.choices),
+            )
 
     def outer(self, amounts: Floats) -> Floats:
         return amounts if self._back is None else gather(amounts, self._back.states)

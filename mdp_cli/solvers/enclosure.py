@@ -70,6 +70,7 @@ class Enclosure:
         push = self._push(gains if chain.slack is None else gains + chain.slack)
         raised = None
         if self._count_steps(chain, longest):
+            push += self._spare()
             raised = self._raised(chain.negated(), push * self._steps - values, _FEW_SWEEPS)
             if raised is None:  # values that differ much from their successors' are charged more rounding
                 push += 4 * search.noise
@@ -79,7 +80,7 @@ class Enclosure:
     def ceiling(self, policy: Index, room: float, is_patient: bool) -> Floats | None:
         """Builds on the steps that `floor` found, and is of use up to `room` times as far out as that."""
         process, values = self._search.process, self._values
-        push = self._push(self._search.step.values - values)
+        push = self._push(self._search.step.values - values) + self._spare()
         pushed = values + push * self._steps
         raised = self._raised(process, pushed, _FEW_SWEEPS)
         if raised is None:
@@ -122,6 +123,13 @@ class Enclosure:
     def _push(self, gains: Floats) -> float:
         wanted = np.maximum(gains, 0) + 6 * ROUNDOFF * abs(self._values)
         return float(np.max(wanted / self._weights)) / (0.9 - _STEPS_RESIDUAL)
+
+    def _spare(self) -> float:
+        """Room for rounding saves a large process some sweeps. It may widen the bound only a little."""
+        search = self._search
+        if search.edges is None or not self._steps.any():
+            return 0.0
+        return min(2 * search.noise, search.goal / float(np.max(abs(self._steps) / self._weights)))
 
     def _raised(self, process: Process, ceiling: Floats, sweeps: int, grain: float = 0.0) -> Floats | None:
         grains = 2.0 ** np.floor(np.log2(grain * self._weights)) if grain else None

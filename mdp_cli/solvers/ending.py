@@ -120,7 +120,9 @@ class Ending:
         if process.choice_count == process.state_count:
             return proved
         margin = 2 * (search.residual + search.noise)
-        if search.weights is None:
+        if step.lead > margin * (1 if search.weights is None else step.size):
+            first = step.choices
+        elif search.weights is None:
             first = backup(process, 1.0, step.before, margin=margin).choices
         else:
             first = backup(process, 1.0, step.before, share=margin).choices
