@@ -1,12 +1,13 @@
 """The backup against the memory's bandwidth, the second thread, peak memory, and the first compilation."""
 
+import gc
 import os
+import re
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -17,24 +18,17 @@ from benchmarks.harness import best_time, heading, row, seconds
 from mdp_cli.engine.bellman import backup
 from mdp_cli.engine.threads import using_threads
 
-FIRST_RUN = """import mdp_cli as mdp, sys, time
-from benchmarks import criteria, families
-def model(name):
+
+def builder(name):
     if name in criteria.CASES:
         return criteria.CASES[name]()[1]
-    pairs = families.FAMILIES[name]()
+    pairs = FAMILIES[name]()
     return lambda: criteria.build(pairs, discount=pairs.discount)
-def once(builders):
-    started = time.perf_counter()
-    for build in builders:
-        mdp.solve(build())
-    return time.perf_counter() - started
-builders = [model(name) for name in sys.argv[1:]]
-print(once(builders) - once(builders))"""
 
 
-def discounted_model(pairs):
-    return criteria.build(pairs, discount=pairs.discount)
+def in_new_process(function, *arguments, env):
+    call = f"from benchmarks import machine; machine.{function}(*{arguments!r})"
+    return subprocess.check_output([sys.executable, "-c", call], env=env)
 
 
 def own_bytes(model):
@@ -50,36 +44,52 @@ def read_bandwidth(threads):
 
 def bandwidth():
     heading("The backup on garnet", "threads", "time (ms)", "GB/s", "memory (GB/s)", "share", "gain")
-    pairs = FAMILIES["garnet"]()
-    model = discounted_model(pairs)
+    model = builder("garnet")()
     values, times = mdp.solve(model).values, []
     for threads in 1, 2:
         with using_threads(threads):
-            times.append(best_time(lambda: backup(model.process, pairs.discount, values), repeats=15)[0])
+            times.append(best_time(lambda: backup(model.process, model.step_discount, values), repeats=15)[0])
         ours, most = own_bytes(model) / times[-1], read_bandwidth(threads)
         rates = f"{ours / 1e9:.1f}", f"{most / 1e9:.1f}", f"{ours / most:.0%}"
         row(threads, f"{1000 * times[-1]:.1f}", *rates, f"{times[0] / times[-1]:.2f}x")
 
 
+def resident(field):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def print_peak(name):
+    """The model's bytes, and how far its solve raises the resident memory of this process."""
+    build = builder(name)
+    mdp.solve(build())
+    model = build()
+    gc.collect()
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = resident("VmRSS")
+    mdp.solve(model)
+    print(own_bytes(model), resident("VmHWM") - before)
+
+
 def memory():
     heading("Peak memory of a solve, the model included", "model", "its arrays (MB)", "peak (MB)", "ratio")
-    builders = {name: partial(discounted_model, family()) for name, family in FAMILIES.items()}
-    for name, build in (builders | dict(case()[:2] for case in criteria.CASES.values())).items():
-        mdp.solve(build())
-        model = build()
-        tracemalloc.start()  # sees NumPy's arrays, but not SuperLU's factors
-        mdp.solve(model)
-        own, peak = own_bytes(model), own_bytes(model) + tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        row(name, f"{own / 1e6:.1f}", f"{peak / 1e6:.1f}", f"{peak / own:.1f}x")
+    env = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}  # or memory freed by the warm-up would hide growth
+    for name in *FAMILIES, *criteria.CASES:
+        own, more = map(int, in_new_process("print_peak", name, env=env).split())
+        row(name, f"{own / 1e6:.1f}", f"{(own + more) / 1e6:.1f}", f"{1 + more / own:.1f}x")
+
+
+def print_compile_time(*names):
+    builders = [builder(name) for name in names]
+    first, second = (best_time(lambda: [mdp.solve(build()) for build in builders], 1)[0] for _ in range(2))
+    print(first - second)
 
 
 def compilation():
     heading("Compiling, on the first run only", "models", "time (s)")
     for names in ["garnet"], ["total"], [*FAMILIES, "total", "average", "finite"]:
         with tempfile.TemporaryDirectory() as empty:
-            command, env = [sys.executable, "-c", FIRST_RUN, *names], os.environ | {"NUMBA_CACHE_DIR": empty}
-            row(", ".join(names), seconds(float(subprocess.check_output(command, env=env))))
+            taken = in_new_process("print_compile_time", *names, env=os.environ | {"NUMBA_CACHE_DIR": empty})
+            row(", ".join(names), seconds(float(taken)))
 
 
 def run(*names):

@@ -35,13 +35,15 @@ def eliminated(system: System) -> Operator | None:
     numbering = unsigned(order), unsigned(rank), unsigned(edges)
     if not _eliminate(system.entries, gather(system.leak, order), numbering, factors, row, work=system.size):
         return None
+    for stored in factors[2:4]:
+        stored.resize(starts[-1], refcheck=False)
     return partial(_solved, factors, *numbering)
 
 
 def _solved(factors: _Factors, order: Index, rank: Index, edges: Index, b: Floats) -> Floats:
     x = gather(b, order)
     _substitute(factors, edges, x, work=int(factors[0][-1]) + len(x))
-    return np.asarray(gather(x, rank))
+    return gather(x, rank)
 
 
 @inlined

@@ -13,7 +13,6 @@ from mdp_cli.engine.process import Arrays, Process
 from mdp_cli.engine.threads import gather
 from mdp_cli.types import Index, Mask
 
-_NONE = np.empty(0, np.int32)
 _Reversed = tuple[Index, Index, Index, Index, Index]
 
 
@@ -131,9 +130,15 @@ class Graph:
             labels[members] = leader[blocks[members]]
             settled |= whole
             inside &= ~(whole | leaving)
-        members = np.flatnonzero(process.states_with(settled)) if settled.any() else labels[:0]
+        if not settled.any():
+            return EndComponents(0, numbered, settled, process.owners)
+        members = np.flatnonzero(process.states_with(settled))
         leaders, numbered[members] = np.unique(labels[members], return_inverse=True)
         return EndComponents(len(leaders), numbered, settled, process.owners)
+
+    def release(self) -> None:
+        """Frees the reversed transitions. A later search makes them anew."""
+        vars(self).pop("_reversed", None)
 
     def _drop(self, lost: Mask, usable: Mask, loops: EndComponents | None) -> None:
         """Takes from `usable` each choice that risks a lost state; a state with no way out is lost too."""
@@ -182,22 +187,21 @@ class Graph:
 
     def _reverse(self, group: Index | None) -> _Reversed:
         """The choices that enter each state; or the shared rows that do, and the choices that use each."""
-        process, users = self.process, (_NONE, _NONE)
+        process = self.process
         indices = process.indices if group is None else gather(group, process.indices)
         owners = process.owners if group is None else process.by_choice(group)
-        rows, entries = process.rows, process.transition_count
         if process.shares_rows:
-            users, rows, entries = (
-                grouped(rows, process.row_count),
-                np.arange(process.row_count),
-                len(indices),
-            )
-        entering = transposed(process.indptr, indices, rows, process.state_count, entries)
+            users_from, users = grouped(process.rows, process.row_count)
+            sources, entries = as_index(np.arange(process.row_count)), len(indices)
+        else:
+            users_from = users = np.empty(0, np.int32)
+            sources, entries = process.rows, process.transition_count
+        entering_from, entering = transposed(process.indptr, indices, sources, process.state_count, entries)
         return (
-            unsigned(entering[0]),
-            unsigned(entering[1]),
-            unsigned(users[0]),
-            unsigned(users[1]),
+            unsigned(entering_from),
+            unsigned(entering),
+            unsigned(users_from),
+            unsigned(users),
             unsigned(owners),
         )
 

@@ -72,6 +72,7 @@ def _evaluation(search: Search, solver: Solver) -> Steps:
 def improvement(search: Search, exactly: bool) -> Steps:
     """Policy iteration, with each evaluation only as exact as the residual calls for unless `exactly`."""
     system, share, setbacks = None, 1.0, _Setbacks(search)
+    may_sort = search.is_tangled and not exactly
     sweeps_help = not 1 - 1e-7 < search.discount < 1  # there a sweep magnifies any error in the level
     for iteration in count():
         if search.is_done or setbacks.count > _MOST_SETBACKS:
@@ -81,15 +82,21 @@ def improvement(search: Search, exactly: bool) -> Steps:
                 system = None
                 search.sort_states()
             if search.edges is not None and sweeps_help:
-                sweeps_help = search.sweep_twice()  # mends local errors, and carries an improvement further
+                sweeps_help = search.sweep_through()  # mends local errors, and carries an improvement further
                 if search.is_done:
                     yield search.shown("Gauss-Seidel")
                     continue
         previous, policy = search.policy, search.improved_policy()
         share = 1.0 if previous is None else np.count_nonzero(previous != policy) / len(policy)
         if share or system is None:
+            system = previous = None
+            search.solver.release()
             system = System.of_policy(search.process, search.discount, policy)
         search.policy = policy
+        if may_sort and not search.solver.solves_directly(system):
+            system, may_sort = None, False
+            search.sort_by_value()  # a smoother then carries value all the way
+            system = System.of_policy(search.process, search.discount, policy := search.policy)
         reduction = 0.0 if exactly else _reduction(search, share, setbacks.since_least)
         moved = _evaluate(search, system, reduction, is_near=share < FEW)
         name = "policy iteration" if share and iteration else _name(search.solver)

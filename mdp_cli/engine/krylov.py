@@ -52,6 +52,7 @@ def bicgstab(
             moved = spare if x is best else x
             _advance(x, moved, residual, length, move, effect)
             x, left = moved, _norm(residual) / start
+            del move, effect
             if left < least:
                 best, least, spare = x, left, best
             if least <= reduction or not left < np.inf or least > slowest ** (step - 0.3 / (1 - slowest)):
@@ -59,7 +60,8 @@ def bicgstab(
             if step % 2:
                 rho, previous = _dot(shadow, residual), rho
                 _redirect(direction, residual, turn, length, (rho / previous) * (alpha / length))
-    return best * unit, least
+                del turn
+    return np.multiply(best, unit, out=best), least
 
 
 @kernel

@@ -24,21 +24,17 @@ class Solver:
 
     In order: elimination, the smoother, a band solve, multigrid, and SuperLU with its fill capped.
     `direct` True is `spsolve` or a band solve throughout; None is that only for a tiny system.
-    `never_direct` leaves out all factors.
+    `never_direct` leaves out all factors. `lumping` is for the smoother, and starts with that.
     """
 
     def __init__(self, direct: bool | None = None, never_direct: bool = False, lumping: float = 0.0) -> None:
         self.direct, self._lumping = direct, lumping
         self.may_use_band = self._has_last_resort = not never_direct
-        self._factorise: _Factorise | None = None if never_direct else eliminated
-        self._has_tried_smoother = False
+        self._factorise: _Factorise | None = None if never_direct or lumping else eliminated
+        self.is_unused, self._has_tried_smoother = True, False
         self._multigrid: Multigrid | None = None
         self._system: System | None = None
         self._inverse: Operator | None = None
-
-    @property
-    def is_unused(self) -> bool:
-        return self._system is None
 
     def solve(
         self,
@@ -50,24 +46,33 @@ class Solver:
     ) -> Floats:
         """Shrinks the residual, measured against `weights`, by about `reduction`. Always finite.
 
-        `is_near` says that the system differs from the last in so few rows that its preconditioner will do.
+        `is_near` says that the system differs from the last in so few rows that its multigrid will do.
         """
-        if self.direct is None:
-            self.direct = factors_within(system, _TINY_FACTORS)
-        if self.direct and self.is_unused:
-            self._factorise = None
-        if system is not self._system and not (is_near and self._inverse is self._multigrid):
-            self._inverse = None
-        self._system = system
-        if self._factorise is not None and self._inverse is None:
-            self._turns_to(self._factorise, system)
-        if not self.direct:
+        if not self.solves_directly(system):
+            if is_near and self._multigrid is not None:
+                self._inverse = self._inverse or self._multigrid.inverse_of(system)
             x = self._iterated(system, b, reduction, weights)
         if self.direct and self._factorise is not None and self._inverse is not None:
             x = self._inverse(b)
         elif self.direct:
             x = (solve_band if self.may_use_band and is_narrow(system) else solve_directly)(system, b)
         return x if np.isfinite(x).all() else np.zeros(len(b))
+
+    def solves_directly(self, system: System) -> bool:
+        """Takes up a system, and factorises it if that is the way."""
+        if self.direct is None:
+            self.direct = factors_within(system, _TINY_FACTORS)
+        if self.direct and self.is_unused:
+            self._factorise = None
+        if system is not self._system:
+            self._system, self._inverse, self.is_unused = system, None, False
+            if self._factorise is not None:
+                self._turns_to(self._factorise, system)
+        return self.direct
+
+    def release(self) -> None:
+        """Frees the last system and its factors, before another is made."""
+        self._system = self._inverse = None
 
     def _iterated(self, system: System, b: Floats, reduction: float, weights: Floats | None) -> Floats:
         x, left = np.broadcast_to(0.0, len(b)), 1.0
@@ -93,11 +98,14 @@ class Solver:
         elif self._inverse is not None:
             yield self._inverse, int(5 * (2 + digits)), 0.97
         for _ in range(2):  # each rebuilding brings its visits nearer to the truth
-            self._inverse = self._multigrid = Multigrid(system, self._multigrid)
-            yield self._inverse, _MOST_STEPS, 0.975
+            yield self._new_multigrid(system, self._multigrid), _MOST_STEPS, 0.975
         if not (self._has_last_resort and self._turns_to(capped_factors, system)):
-            self._inverse = self._multigrid = Multigrid(system)
-            yield self._inverse, 5 * _MOST_STEPS, 0.995
+            yield self._new_multigrid(system, None), 5 * _MOST_STEPS, 0.995
+
+    def _new_multigrid(self, system: System, similar: Multigrid | None) -> Operator:
+        self._multigrid = Multigrid(system, similar)
+        self._inverse = self._multigrid.inverse_of(system)
+        return self._inverse
 
     def _turns_to(self, factorise: _Factorise, system: System) -> bool:
         """A way to factorise that has failed once is not tried again."""

@@ -55,7 +55,7 @@ def evaluated_first(search: Search) -> Steps:
 
 def _opening(search: Search, patience: float) -> Steps:
     if search.discount < 1 and _flows_one_way(search) and search.is_cheap_to_settle:
-        search.sweep_twice()
+        search.sweep_through()
         yield search.shown("Gauss-Seidel")
     if search.discount < 1:
         if may_shortlist(search.process) and not search.process.shares_rows and search.initial is None:
@@ -67,8 +67,6 @@ def _opening(search: Search, patience: float) -> Steps:
         search.sort_states()
         search.settle(afresh=search.initial is None)
         yield search.shown("Gauss-Seidel")
-        if not search.is_done:
-            search.sort_by_value()
 
 
 def _is_worth_sorting(search: Search) -> bool:

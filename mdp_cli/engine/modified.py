@@ -40,7 +40,7 @@ def impatient_iteration(search: Search, patience: float) -> Steps:
         elif creeping >= 1 and search.is_cheap_to_settle:
             # An improvement has been moving one state at a time: carry it as far as it goes.
             before = search.residual
-            search.sweep_twice()
+            search.sweep_through()
             creeping = 0 if search.residual < before / 3 else -2 * len(rounds.residuals)
             rounds.advance(trusts_policy=search.residual < before / 100)
         else:
@@ -77,7 +77,9 @@ class _Rounds:
         residuals.append(search.residual)
         is_held_back = is_new and residuals[-1] > 0.7 * residuals[-2]  # by the policy, so sweeps are wasted
         self._most_sweeps = max(most // 4, 1) if is_held_back else min(4 * most, _MOST_SWEEPS)
-        self.is_creeping = is_held_back and 0 < np.count_nonzero(policy != search.step.choices) < FEW * count
+        self.is_creeping = (
+            is_held_back and 0 < int(np.count_nonzero(policy != search.step.choices)) < FEW * count
+        )
         if len(residuals) > 12 and not search.is_done:
             self.is_slow |= (
                 _sweeps_needed(residuals[-1] / residuals[-5], search.aim / residuals[-1]) > self._patience

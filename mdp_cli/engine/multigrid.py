@@ -4,9 +4,12 @@ A group's equations are added up in proportion to how often the chain visits eac
 shares, a group that lies along a wall would drift the wrong way, and convergence is four times slower.
 """
 
+from functools import partial
+
 import numpy as np
 
 from mdp_cli.engine.jit import i64, kernel, u32
+from mdp_cli.engine.krylov import Operator
 from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import Entries, Groups, System
 from mdp_cli.engine.threads import gather
@@ -15,15 +18,19 @@ from mdp_cli.types import Floats, Index
 _COARSEST = 100
 _ONE_VISIT = 400  # unknowns; below this a second visit costs more in calls than it gains
 _LARGEST_GROUP = 4
+_PAIRINGS = 3
 _LUMPING = 0.68
 _VISIT_SWEEPS = 4
 
 
 class Multigrid:
-    """A W-cycle over pairwise aggregation. That of a `similar` system lends its groups and its visits."""
+    """A W-cycle over pairwise aggregation. That of a `similar` system lends its groups and its visits.
+
+    It keeps only the coarser systems, and so can serve any system that is much like its own.
+    """
 
     def __init__(self, system: System, similar: "Multigrid | None" = None) -> None:
-        self._systems = [system]
+        self._coarse: list[System] = []
         self._groups: list[Groups] = [] if similar is None else similar._groups
         self._visits: list[Floats] = []
         visits = np.ones(len(system)) if similar is None else similar._finest_visits()
@@ -33,30 +40,29 @@ class Multigrid:
             _balance(system.entries, system.leak, arriving, visits, sweeps, work=sweeps * system.size)
             self._visits.append(visits)
             if similar is None and len(system) > _COARSEST:
-                self._groups += filter(None, [_aggregate(system, pairings=3)])
+                self._groups += filter(None, [_aggregate(system)])
             if level == len(self._groups):
                 break
             groups = self._groups[level]
-            system = system.lumped(groups, visits)
-            arriving = np.bincount(groups.labels, arriving).astype(float)
+            system, arriving = system.lumped(groups, visits), groups.sums(arriving, np.ones(len(visits)))
             visits = np.ones(len(system))
-            self._systems.append(system)
-        self._smoothers = [Smoother(each, _LUMPING, may_halve=True) for each in self._systems]
+            self._coarse.append(system)
+        self._smoothers = [Smoother(each, _LUMPING, may_halve=True) for each in self._coarse]
         self._inverse = _dense_inverse(system) if len(system) <= _COARSEST else None
 
-    def __call__(self, b: Floats, level: int = 0) -> Floats:
+    def inverse_of(self, system: System) -> Operator:
+        return partial(self._cycle, 0, system.size, Smoother(system, _LUMPING, may_halve=True))
+
+    def _cycle(self, level: int, size: int, smoother: Smoother, b: Floats) -> Floats:
         if level == len(self._groups):
-            return self._smoothers[level](b) if self._inverse is None else self._inverse @ b
-        groups, coarse = self._groups[level], self._systems[level + 1]
+            return smoother(b) if self._inverse is None else self._inverse @ b
+        groups, coarse = self._groups[level], self._coarse[level]
+        below = partial(self._cycle, level + 1, coarse.size, self._smoothers[level])
         coarse_b = groups.sums(b, self._visits[level])
-        correction = self(coarse_b, level + 1)
-        if (
-            level + 1 < len(self._groups)
-            and len(coarse) > _ONE_VISIT
-            and 2.5 * coarse.size < self._systems[level].size
-        ):
-            correction += self(coarse.residual(coarse_b, correction), level + 1)
-        return self._smoothers[level](b, gather(correction, groups.labels))
+        correction = below(coarse_b)
+        if level + 1 < len(self._groups) and len(coarse) > _ONE_VISIT and 2.5 * coarse.size < size:
+            correction += below(coarse.residual(coarse_b, correction))
+        return smoother(b, gather(correction, groups.labels))
 
     def _finest_visits(self) -> Floats:
         """Each level's visits are factors on those of the level below."""
@@ -73,14 +79,14 @@ def _dense_inverse(system: System) -> Floats | None:
         return None
 
 
-def _aggregate(system: System, pairings: int) -> Groups | None:
+def _aggregate(system: System) -> Groups | None:
     """Groups of strongly linked unknowns, or None if there are too few such links to gain from."""
     labels, lumped = np.arange(len(system), dtype=np.int32), system
-    for pairing in range(pairings):
+    for pairing in range(_PAIRINGS):
         pairs = np.full(len(lumped), -1, np.int32)
         _pair(lumped.entries, lumped.leak, pairs, work=2 * lumped.size)
         labels = pairs.take(labels)
-        if pairing + 1 < pairings:
+        if pairing + 1 < _PAIRINGS:
             lumped = lumped.lumped(Groups.of(pairs))
     return Groups.of(labels) if labels.max() < 0.7 * len(system) else None
 

@@ -87,4 +87,4 @@ class Renumbering:
 
     def choices(self, choices: Index) -> Index:
         """From one old choice per old state to the same in new numbers."""
-        return np.asarray(self.new_offsets[:-1] + gather(choices - self.old_offsets[:-1], self.states))
+        return self.new_offsets[:-1] + gather(choices - self.old_offsets[:-1], self.states)

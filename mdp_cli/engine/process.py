@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from mdp_cli.engine.indexing import as_index, unsigned
 from mdp_cli.engine.jit import i64, kernel, u32
 from mdp_cli.engine.threads import gather, in_parts
-from mdp_cli.types import Floats, Index, Mask
+from mdp_cli.types import Floats, Index, Mask, Scalar
 
 MAX_ENTRIES = 2**31 - 1
 ROUNDOFF = 2.0**-53  # the relative error of one operation on doubles
@@ -116,7 +117,7 @@ class Process:
     @cached_property
     def ending(self) -> Mask:
         """The choices that end the process."""
-        return np.asarray(gather(self.row_lengths == 0, self.rows))
+        return gather(self.row_lengths == 0, self.rows)
 
     def with_rewards(self, rewards: Floats, slack: Floats | None = None) -> "Process":
         other = replace(self, rewards=rewards, slack=slack)
@@ -133,7 +134,7 @@ class Process:
             -self.rewards if self.slack is None else self.slack - self.rewards, self.slack
         )
 
-    def by_choice(self, amounts: Any) -> Any:
+    def by_choice(self, amounts: NDArray[Scalar]) -> NDArray[Scalar]:
         """From an amount per state to one per choice."""
         return gather(amounts, self.owners)
 
@@ -160,7 +161,7 @@ class Process:
 
     def may_enter(self, states: Mask) -> Mask:
         """The choices that can lead to one of these states."""
-        return np.asarray(gather(self.matrix @ states.astype(float) > 0, self.rows))
+        return gather(self.matrix @ states.astype(float) > 0, self.rows)
 
 
 @kernel

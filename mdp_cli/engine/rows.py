@@ -38,7 +38,7 @@ def distinct_rows(stored: _Rows) -> tuple[Index, Index] | None:
     in_parts(_find_equals, count, len(data), (indptr, indices, data.view(np.uint64)), firsts, is_kept)
     kept, places = np.flatnonzero(is_kept), np.empty(count, np.int32)
     places[kept] = np.arange(len(kept), dtype=np.int32)
-    return kept, gather(places, firsts)
+    return kept, gather(places, firsts, out=firsts.view(np.int32))
 
 
 def _repeats_in_sample(stored: _Rows) -> bool:

@@ -60,7 +60,7 @@ class Search:
         self.weights: Floats | None = None  # the residual is measured against these; they follow `start`
         self.edges: Index | None = None  # once sorted, where each block starts; none leads to a later one
         self.solver = Solver()
-        self.begun = self._is_tangled = False
+        self.begun = self.is_tangled = False
         self._graph: Graph | None = None
         self._given = process
         self._back: Renumbering | None = None
@@ -134,10 +134,10 @@ class Search:
         step, sample = self.step, self.sample
         return float(np.median(step.values[sample] - step.before[sample])) if self.has_one_level else 0.0
 
-    def sweep_twice(self) -> bool:
-        """With the flow if that is known, and otherwise once each way. Is undone if it does much harm."""
+    def sweep_through(self) -> bool:
+        """With the flow if that is known, and otherwise each way. Is undone if it does much harm."""
         values, toll, before = self.step.values.copy(), self._toll(), (self.step, self.residual, self.weights)
-        for backwards in False, self.edges is None:
+        for backwards in (False, True) if self.edges is None else (False,):
             sweep_in_place(self.process, self.discount, values, toll, backwards)
         self.advance(values)
         if is_harmful := self.has_one_level and not self.residual < 100 * before[1]:
@@ -159,17 +159,17 @@ class Search:
     @property
     def has_few_loops(self) -> bool:
         """The states are sorted so that one sweep takes value once round each loop."""
-        return self.edges is not None and not self._is_tangled
+        return self.edges is not None and not self.is_tangled
 
     def sort_states(self) -> None:
         """Numbers the states by distance from where value comes from: the ends, or else the best state."""
         if self.edges is None:
-            states, self.edges, self._is_tangled = flow_order(self.process, self._seeds)
+            states, self.edges, self.is_tangled = flow_order(self.process, self._seeds)
             self._renumber(states, lumping=0.0)
 
     def sort_by_value(self) -> None:
         assert self.edges is not None
-        if self._is_tangled and (states := order_by_value(self.edges, self.step.values)) is not None:
+        if (states := order_by_value(self.edges, self.step.values)) is not None:
             self._renumber(states, lumping=0.97)
 
     def _seeds(self) -> Mask:

@@ -9,9 +9,10 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdp_cli.engine.jit import Kernel, is_loaded, kernel
-from mdp_cli.types import Index
+from mdp_cli.types import Index, Scalar
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -67,7 +68,7 @@ def at_once(jobs: Sequence[Callable[[], Returned]], is_worth_it: bool) -> list[R
         _threads.reset(token)
 
 
-def gather(table: Any, index: Index, out: Any = None) -> Any:
+def gather(table: NDArray[Scalar], index: Index, out: NDArray[Any] | None = None) -> NDArray[Scalar]:
     """`table[index]` for indices that are known to be in range, at several times NumPy's speed."""
     if len(index) < 1500 or index.itemsize != 4 or not is_loaded():
         return table.take(index, out=out)

@@ -20,6 +20,7 @@ def solve_average(process: Process, run: Run, guess: Guess) -> Solution:
     """`guess.values` is a bias."""
     graph = Graph(process)
     components = graph.end_components()
+    graph.release()
     if components.count:
         gains = component_gains(process, components, run, guess)
     else:

@@ -60,9 +60,9 @@ def component_gains(
     until_signed: Floats | None = None,
 ) -> Gains:
     """`until_signed` stops once each gain is further from 0 than its entry, or is known that closely."""
-    members, origins = np.flatnonzero(components.labels >= 0), np.flatnonzero(components.inside)
-    if len(origins) == process.choice_count:
+    if components.inside.all():
         return _Rounds(process, components.labels, run, until_signed).solve(guess)
+    members, origins = np.flatnonzero(components.labels >= 0), np.flatnonzero(components.inside)
     places = as_index(np.maximum(np.cumsum(components.labels >= 0) - 1, 0))
     inner = replace(
         restricted(process, origins),

@@ -42,6 +42,7 @@ class Quotient:
         self._loops = loops if loops is not None and loops.count else None
         self._stays, self._staying = stays, staying
         self._open = np.isnan(known)
+        graph.release()
         self._is_whole = self._loops is None and bool(self._open.all() and usable.all())
         self.process = whole if self._is_whole or not self._open.any() else self._reduce(usable)
 
@@ -66,7 +67,7 @@ class Quotient:
 
         def arranged(of_kept: np.ndarray, of_added: np.ndarray | float) -> np.ndarray:
             joined = np.concatenate([of_kept, np.broadcast_to(of_added, len(added))], dtype=of_kept.dtype)
-            return joined if order is None else np.asarray(gather(joined, order))
+            return joined if order is None else gather(joined, order)
 
         self._origins = arranged(origins, _ADDED)
         return Process(
@@ -104,7 +105,7 @@ class Quotient:
             return Ending(self.process, may_loop, start).solve(run, guess)
         count = self.process.state_count
         if start is not None:
-            start = np.bincount(self._places, start[self._members], count)
+            start = np.bincount(self._places, start[self._members], count).astype(float, copy=False)
             start = start if start.any() else None
         ending = Ending(self.process, may_loop, start, wants_equals=self._loops is not None)
         if run.method in ("vi", "gs") and self._whole is self._graph.process:

@@ -29,7 +29,7 @@ def solve_reach(
         preferred = process.first_of(keeping)
         fixed = graph.leading_to(target | ~certain, np.where(preferred >= 0, preferred, first), keeping)
         loops = graph.end_components((possible & ~certain).take(process.owners))
-    known = certain * float(sign)
+    known = np.multiply(certain, sign, dtype=np.float64)
     known[possible & ~certain] = np.nan
     if guess.values is None and run.method in ("vi", "gs"):
         guess = guess._replace(values=sign * target.astype(float))

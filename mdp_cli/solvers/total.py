@@ -96,7 +96,7 @@ def _solve_finite_part(
     level = loops.level.only(np.isnan(known))
     is_free = loops.free.labels >= 0
     may_loop = bool((usable & ~process.ending & (process.rewards < 0)).any())
-    stays = np.where(is_free, 0.0, -np.inf) if may_stay else None
+    stays = np.where(is_free, 0.0, -np.inf) if may_stay and level.count else None
     staying = np.where(process.by_choice(is_free), loops.free.inside, level.inside)
     if not (level.inside & (process.rewards != 0)).any():
         solution = Quotient(graph, known, fixed, usable, level, stays, staying).solve(run, guess, may_loop)
