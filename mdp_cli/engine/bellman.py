@@ -177,9 +177,8 @@ def _backup(
                 prefetch(data, indptr[row] + AHEAD)
             mean = means[row] if len(means) else _row_mean(indptr, indices, data, values, row)
             q = rewards[choice] + discount * mean
-            # No branch: which choice wins is often too irregular for the processor to guess.
-            chosen = max(chosen, u32(choice * (q > top)))
-            earlier, top = top if q > top else earlier, q if q > top else top
+            if q > top:
+                earlier, top, chosen = top, q, choice
         enough = top - (margin + share * abs(top))
         if earlier >= enough:
             for choice in range(offsets[state], chosen):

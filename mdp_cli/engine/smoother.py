@@ -51,20 +51,18 @@ def _factor(first: int, last: int, factors: _Factors, lost: float, kept: Floats)
         rest, upper, middle = leak[row], 0.0, indptr[row]
         for entry in range(indptr[row], indptr[row + 1]):
             other = indices[entry]
-            if other < row:
-                middle = u32(entry + 1)
-            if other < first or other >= last:
-                rest += weights[entry]
-            elif other >= row:
-                upper += weights[entry]
-            else:
-                fill = 0.0
+            if first <= other < row:
+                middle, fill = u32(entry + 1), 0.0
                 if indptr[other + 1] - middles[other] <= _LONG_ROW:
                     for back in range(middles[other], indptr[other + 1]):
-                        fill += weights[back] * ((indices[back] != row) & (indices[back] < last))
+                        fill += weights[back] if indices[back] != row and indices[back] < last else 0.0
                 else:
                     fill = 1 / inverse[other] - kept[other]
                 rest += weights[entry] * (kept[other] + lost * fill) * inverse[other]
+            elif row <= other < last:
+                upper += weights[entry]
+            else:  # a link to the other half
+                rest, middle = rest + weights[entry], u32(entry + 1) if other < row else middle
         middles[row], kept[row], inverse[row] = middle, rest, 1 / (rest + upper)
 
 
@@ -93,7 +91,8 @@ def _substitute(first: int, last: int, factors: _Factors, b: Floats, guess: Floa
         total, start, stop, link = 0.0, middles[row], indptr[row + 1], 0.0
         if start < stop and indices[start] == row + 1:
             start, link = u32(start + 1), weights[start] * inverse[row]
-        for entry in range(start, stop):
+        for back in range(stop - start):  # nearest last, since its value is the last to be ready
+            entry = u32(stop - 1 - back)
             if indices[entry] < last:
                 total += weights[entry] * x[indices[entry]]
         x[row] = latest = (x[row] + total * inverse[row]) + link * latest
