@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import mdp_cli as mdp
+from mdp_cli.engine import linear, methods, modified
 from tests import exact
 
 SEEDS = range(*map(int, os.environ.get("MDP_TEST_SEEDS", "0:40").split(":")))
@@ -29,6 +30,17 @@ REWARDS = [
 UNITS = (1.0, 1.0, 2.0**-40, 2.0**40)
 
 pytestmark = pytest.mark.parametrize("seed", SEEDS)
+
+
+@pytest.fixture(autouse=True, params=["as small", "as large"])
+def size(request, monkeypatch):
+    """Brute force can only check small models, so they also take the ways that are meant for large ones."""
+    if request.param == "as large":
+        monkeypatch.setattr(methods, "_TINY", 0)
+        monkeypatch.setattr(methods, "is_small_enough_to_factorise", lambda process: False)
+        monkeypatch.setattr(methods, "SMALL_FACTORS", 0)
+        monkeypatch.setattr(linear, "_TINY_FACTORS", 0)
+        monkeypatch.setattr(modified, "_WORTH_NARROWING", 0)
 
 
 def limit_for(method):
