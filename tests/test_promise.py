@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import mdp_cli as mdp
-from mdp_cli.engine import linear, methods, modified
+from mdp_cli.engine import improving, linear, methods, modified
 from tests import exact
 
 SEEDS = range(*map(int, os.environ.get("MDP_TEST_SEEDS", "0:40").split(":")))
@@ -39,6 +39,7 @@ def size(request, monkeypatch):
         monkeypatch.setattr(methods, "_TINY", 0)
         monkeypatch.setattr(methods, "is_small_enough_to_factorise", lambda process: False)
         monkeypatch.setattr(methods, "SMALL_FACTORS", 0)
+        monkeypatch.setattr(improving, "_WORTH_SORTING", 0)
         monkeypatch.setattr(linear, "_TINY_FACTORS", 0)
         monkeypatch.setattr(modified, "_WORTH_NARROWING", 0)
 

@@ -12,6 +12,7 @@ from mdp_cli.types import Floats, Index
 
 _MOST_SETBACKS = 8
 _ROUGHEST = 0.25  # the least that an evaluation shrinks the residual by
+_WORTH_SORTING = 1000  # states
 _SLOW_IMPROVEMENT = 12  # iterations, after which the states are sorted for sweeps in place
 
 
@@ -33,8 +34,10 @@ def improvement_from_policy(search: Search) -> Steps:
     """Values only rise from those of the search's policy, so a loop that earns just nothing does no harm."""
     assert search.policy is not None
     search.begin()
-    if search.process.state_count > 1000:
+    if search.process.state_count > _WORTH_SORTING:
         search.sort_states()
+        search.settle(afresh=search.initial is None)
+        search.policy = search.improved_policy()  # the one given may take almost for ever to end
     _evaluate(search, System.of_policy(search.process, search.discount, search.policy))
     return improvement(search, exactly=True)
 

@@ -12,7 +12,8 @@ from mdp_cli.engine.smoother import Smoother
 from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats
 
-_TINY_FACTORS = 3e6  # estimated operations
+_TINY_FACTORS, _FAIR_FACTORS = 3e6, 1e10  # estimated operations
+_PLANE_FACTORS = 3  # the same, for each pair of unknowns
 _SMOOTHER_STEPS_PER_DIGIT = 8
 _MOST_STEPS = 40
 
@@ -32,6 +33,7 @@ class Solver:
         self.may_use_band = self._has_last_resort = not never_direct
         self._factorise: _Factorise | None = None if never_direct or lumping else eliminated
         self.is_unused, self._has_tried_smoother = True, False
+        self._allowance = 0.0  # the operations that factors may take; grows each time multigrid fails
         self._multigrid: Multigrid | None = None
         self._system: System | None = None
         self._inverse: Operator | None = None
@@ -99,7 +101,10 @@ class Solver:
             yield self._inverse, int(5 * (2 + digits)), 0.97
         for _ in range(2):  # each rebuilding brings its visits nearer to the truth
             yield self._new_multigrid(system, self._multigrid), _MOST_STEPS, 0.975
-        if not (self._has_last_resort and self._turns_to(capped_factors, system)):
+        # Factors are tried at once for a system like a plane. For others they may take very long to fail.
+        self._allowance += max(_FAIR_FACTORS, _PLANE_FACTORS * len(system) ** 2)
+        may_resort = self._has_last_resort and factors_within(system, self._allowance)
+        if not (may_resort and self._turns_to(_last_resort, system)):
             yield self._new_multigrid(system, None), 5 * _MOST_STEPS, 0.995
 
     def _new_multigrid(self, system: System, similar: Multigrid | None) -> Operator:
@@ -112,5 +117,9 @@ class Solver:
         self._inverse = factorise(system)
         self.direct = self._inverse is not None
         self._factorise = factorise if self.direct else None
-        self._has_last_resort &= self.direct or factorise is not capped_factors
+        self._has_last_resort &= self.direct or factorise is not _last_resort
         return self.direct
+
+
+def _last_resort(system: System) -> Operator | None:
+    return eliminated(system) or capped_factors(system)

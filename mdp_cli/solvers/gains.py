@@ -25,6 +25,9 @@ from mdp_cli.types import Floats, Index
 # One less the discount. The smaller it is the more a round gains, until rounding spoils it.
 _LEAKS = 2.0**-24, 2.0**-32, 2.0**-40, 2.0**-46, 2.0**-50, 2.0**-50
 _BOLD_LEAK = 2.0**-40  # tried first where a round is dear
+_WILD = (
+    1e6  # a residual that has grown by this shows several closed classes, which the bold leak does not suit
+)
 _DAMPING = 0.75  # less than 1, or value iteration would swing for ever on a periodic model
 _ROOM = 0.25  # the share of the tolerance that the components may use
 
@@ -107,9 +110,11 @@ class _Rounds:
             search = Search(self._less_gains(shaped, gains), 1 - leaks[0], policy=policy)
             search.goal = self._tolerance(gains) / 2
             with self._run.seen_through(partial(self._as_gains, search, gains)):
-                for shown in self._run.steps(search):
+                for shown in (steps := self._run.steps(search)):
                     search.goal = self._goal(search.step, gains)
                     self._run.record(shown, np.inf, 2 * search.goal / _ROOM)
+                    if len(leaks) > len(_LEAKS) and search.residual > _WILD * gains.width:
+                        steps.close()
             step = self._centred(search.outer(search.step.before))
             found = replace(self._enclose(shaped, step), bias=gains.bias + step)
             if not found.width < gains.width / 30:
