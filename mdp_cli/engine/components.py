@@ -70,7 +70,7 @@ def components_of(links: Links, roots: Index | None = None) -> Components:
         np.zeros(count + 1, np.int32),
     )
     stacks = np.zeros(count, np.uint32), *np.empty((4, count), np.uint32)
-    work = count + len(links.targets)
+    work = 2 * (count + len(links.targets))
     found, heads = _tarjan(*links, unsigned(roots), blocks, unsigned(order), edges, stacks, work=work)
     return Components(blocks, order[: edges[found]], edges[: found + 1], heads)
 

@@ -33,7 +33,9 @@ def eliminated(system: System) -> Operator | None:
     factors = starts, middles, columns, np.empty(room), np.empty(count)
     row = np.empty(count, np.uint32), np.full(count, -1, np.int32), np.empty(count)
     numbering = unsigned(order), unsigned(rank), unsigned(edges)
-    if not _eliminate(system.entries, gather(system.leak, order), numbering, factors, row, work=system.size):
+    if not _eliminate(
+        system.entries, gather(system.leak, order), numbering, factors, row, work=4 * system.size
+    ):
         return None
     for stored in factors[2:4]:
         stored.resize(starts[-1], refcheck=False)
