@@ -11,6 +11,7 @@ from scipy.optimize import linprog
 
 import mdp_cli as mdp
 from benchmarks import families, shapes
+from mdp_cli.engine.bounds import raise_to_ceiling
 
 SOLVE_AND_PRINT = """import json, sys
 from benchmarks import families
@@ -100,3 +101,45 @@ def test_a_frozen_lake_agrees_with_a_linear_programme(holes):
     least = linprog(np.ones(count), gains, np.zeros(len(live)), bounds=[(0, 1)] * (count - 1) + [(1, 1)])
     assert result.converged
     assert result.values == pytest.approx(least.x, abs=1e-4)
+
+
+def test_a_forest_is_cut_at_once_but_for_its_oldest_stands():
+    """Its policy enters few states, and only those are swept."""
+    result = mdp.solve(build(families.forest(30_000, 0.99, 0.1)))
+    bare = 0.99 * 0.9 / (1 - 0.99 * 0.1 - 0.99**2 * 0.9)
+    oldest = (4 + 0.99 * 0.1 * bare) / (1 - 0.99 * 0.9)
+    truth = [bare, 1 + 0.99 * bare, 1 + 0.99 * bare, oldest]
+    assert result.converged
+    assert result.values[[0, 1, 15_000, -1]] == pytest.approx(truth, abs=result.error_bound + 1e-12)
+
+
+def test_a_halved_smoother_gives_the_same_numbers_on_one_thread_and_two():
+    model = build(families.queue(220))
+    one, two = (mdp.solve(model, threads=count) for count in (1, 2))
+    assert one.converged and "iterative" in one.method
+    assert np.array_equal(one.values, two.values)
+
+
+def test_rows_out_of_order_are_noticed_where_two_threads_meet():
+    count = 400_000
+    states = np.arange(count)
+    states[[count // 2 - 1, count // 2]] = count // 2, count // 2 - 1
+    stay = sparse.csr_array((np.ones(count), states, np.arange(count + 1)))
+    result = mdp.solve(mdp.from_pairs(stay, states, states, discount=0.5))
+    assert result.values == pytest.approx(2 * np.arange(count), abs=1e-6)
+
+
+def test_a_rise_in_a_state_that_was_read_proves_nothing_until_the_next_sweep():
+    """State 0 moves to state 1, which pays 1 and ends."""
+    process = mdp.from_pairs([[0, 1, 0], [0, 0, 1]], [0, 1], [0, 1], terminal=2, criterion="total").process
+    ceiling = np.zeros(3)
+    assert not raise_to_ceiling(process, ceiling, sweeps=1)
+    assert ceiling[0] < 1
+    assert raise_to_ceiling(process, ceiling, sweeps=2)
+    assert ceiling[0] >= 1
+
+
+def test_average_rounds_give_up_a_leak_that_is_too_bold():
+    result = mdp.solve(build(families.inventory(600), criterion="average"))
+    assert result.converged
+    assert result.iterations < 60

@@ -8,9 +8,15 @@ from scipy.sparse.csgraph import connected_components
 
 from mdp_cli.engine.components import strong_components
 from mdp_cli.engine.graph import Graph
+from mdp_cli.engine.process import Process
 from tests import exact
 
 pytestmark = pytest.mark.parametrize("seed", range(60))
+
+
+@pytest.fixture(autouse=True, params=[False, True])
+def shared_rows(request, monkeypatch):
+    monkeypatch.setattr(Process, "shares_rows", request.param)
 
 
 def random_case(seed):

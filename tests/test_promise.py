@@ -13,6 +13,7 @@ import pytest
 
 import mdp_cli as mdp
 from mdp_cli.engine import improving, linear, methods, modified
+from mdp_cli.engine.process import Process
 from tests import exact
 
 SEEDS = range(*map(int, os.environ.get("MDP_TEST_SEEDS", "0:40").split(":")))
@@ -33,7 +34,7 @@ pytestmark = pytest.mark.parametrize("seed", SEEDS)
 
 
 @pytest.fixture(autouse=True, params=["as small", "as large"])
-def size(request, monkeypatch):
+def size(request, monkeypatch, seed):
     """Brute force can only check small models, so they also take the ways that are meant for large ones."""
     if request.param == "as large":
         monkeypatch.setattr(methods, "_TINY", 0)
@@ -41,7 +42,8 @@ def size(request, monkeypatch):
         monkeypatch.setattr(methods, "SMALL_FACTORS", 0)
         monkeypatch.setattr(improving, "_WORTH_SORTING", 0)
         monkeypatch.setattr(linear, "_TINY_FACTORS", 0)
-        monkeypatch.setattr(modified, "_WORTH_NARROWING", 0)
+        monkeypatch.setattr(modified, "_WORTH_NARROWING", 1)
+        monkeypatch.setattr(Process, "shares_rows", seed % 3 == 0)
 
 
 def limit_for(method):

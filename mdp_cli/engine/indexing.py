@@ -86,10 +86,10 @@ def transposed(indptr: Index, indices: Index, rows: Index, columns: int, entries
 
 @kernel
 def _mark_runs(first: int, last: int, owners: Index, offsets: Index) -> bool:
-    previous = i64(owners[max(first - 1, 0)]) if last else 0
+    previous = max(i64(owners[first - 1]), 0) if first else 0
     for place in range(max(first, 0), last):
         prefetch(owners, place + AHEAD)
-        if owners[place] < previous:
+        if not previous <= owners[place] < len(offsets) - 1:
             return False
         while previous < owners[place]:
             previous += 1

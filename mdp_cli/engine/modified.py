@@ -37,7 +37,7 @@ def impatient_iteration(search: Search, patience: float) -> Steps:
         if shortlists < _MOST_SHORTLISTS and (short := _shortlist(search)) is not None:
             shortlists += 1
             rounds.is_slow = not _solve_shortlist(search, short, patience)
-        elif creeping >= 1 and search.is_cheap_to_settle:
+        elif creeping > 0 and search.is_cheap_to_settle:
             # An improvement has been moving one state at a time: carry it as far as it goes.
             before = search.residual
             search.sweep_through()
@@ -57,16 +57,9 @@ class _Rounds:
 
     def advance(self, trusts_policy: bool = False) -> None:
         search, process, residuals = self._search, self._search.process, self.residuals
-        policy, count = search.step.choices, process.state_count
+        policy = search.step.choices
         if is_new := self._policy is None or not np.array_equal(self._policy, policy):
-            self._policy, self._entered = policy, _few_entered(search, policy)
-            copy_pays = process.size >= 8 * count and process.choice_count >= 2.5 * count
-            if self._entered is not None:
-                self._chain = closed_part(process, policy, self._entered)
-            else:
-                self._chain = (under_policy if copy_pays and self._most_sweeps > 2 else restricted)(
-                    process, policy
-                )
+            self._take_up(policy)
         goal, most = 0.5 * search.aim, _MOST_SWEEPS
         if is_new and not trusts_policy:
             # Sweeps are cheap beside a backup when there are many choices, and so worth taking further.
@@ -77,13 +70,22 @@ class _Rounds:
         residuals.append(search.residual)
         is_held_back = is_new and residuals[-1] > 0.7 * residuals[-2]  # by the policy, so sweeps are wasted
         self._most_sweeps = max(most // 4, 1) if is_held_back else min(4 * most, _MOST_SWEEPS)
-        self.is_creeping = (
-            is_held_back and 0 < int(np.count_nonzero(policy != search.step.choices)) < FEW * count
-        )
+        switched = int(np.count_nonzero(policy != search.step.choices)) if is_held_back else 0
+        self.is_creeping = 0 < switched < FEW * len(policy)
         if len(residuals) > 12 and not search.is_done:
             self.is_slow |= (
                 _sweeps_needed(residuals[-1] / residuals[-5], search.aim / residuals[-1]) > self._patience
             )
+
+    def _take_up(self, policy: Index) -> None:
+        process, count = self._search.process, len(policy)
+        self._policy, self._entered = policy, _few_entered(self._search, policy)
+        if self._entered is not None:
+            self._chain = closed_part(process, policy, self._entered)
+        elif process.size >= 8 * count and process.choice_count >= 2.5 * count and self._most_sweeps > 2:
+            self._chain = under_policy(process, policy)  # its rows lie far apart, so a copy pays
+        else:
+            self._chain = restricted(process, policy)
 
     def _swept(self, goal: float, most: int) -> Floats:
         search, step, entered = self._search, self._search.step, self._entered

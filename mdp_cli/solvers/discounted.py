@@ -7,26 +7,25 @@ from mdp_cli.engine.bounds import discounted_interval, recentred
 from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.engine.search import Search
 from mdp_cli.solvers.run import Run
-from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution, scale_of
+from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution, refined, scale_of
 from mdp_cli.types import Floats, Index
 
 
 def solve_discounted(process: Process, discount: float, run: Run, guess: Guess = NO_GUESS) -> Solution:
-    solution = _converge(Search(process, discount, *guess), run, None)
-    while not run.stopped and _tolerance(process, run, solution) < solution.bound < np.inf:
-        # Rounding has stopped the search. What is left to find is small, and so is its rounding.
-        search = Search(recentred(process, discount, solution.values), discount, policy=solution.choices)
-        with run.within(_tolerance(process, run, solution)):
-            refined = _converge(search, run, solution.values)
-        is_much_better = refined.bound < solution.bound / 4
-        solution = min(solution, refined, key=lambda each: each.bound)
-        if not is_much_better:
-            break
-    return solution
+    def tolerance(solution: Solution) -> float:
+        return run.tolerance_at(scale_of(process, solution))
 
+    def solved_from(rough: Solution) -> Solution:
+        search = Search(recentred(process, discount, rough.values), discount, policy=rough.choices)
+        with run.within(tolerance(rough)):
+            return _converge(search, run, rough.values)
 
-def _tolerance(process: Process, run: Run, solution: Solution) -> float:
-    return run.tolerance_at(scale_of(process, solution))
+    return refined(
+        _converge(Search(process, discount, *guess), run, None),
+        lambda solution: not run.stopped and tolerance(solution) < solution.bound < np.inf,
+        lambda solution: solution.bound,
+        solved_from,
+    )
 
 
 def _converge(search: Search, run: Run, base: Floats | None) -> Solution:

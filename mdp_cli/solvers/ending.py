@@ -1,6 +1,7 @@
 """The greatest expected sum until the end, where every state can end and never ending is infinitely bad."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.engine.search import Search, Step
 from mdp_cli.solvers.enclosure import Enclosure
 from mdp_cli.solvers.run import DEFAULT_TOLERANCE, Run
-from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution, scale_of
+from mdp_cli.solvers.solution import NO_GUESS, Guess, Solution, refined, scale_of
 from mdp_cli.types import Floats, Index
 
 _LONGEST_TIE = 1e9  # expected steps, past which the first of tied choices is not worth a proof
@@ -28,17 +29,18 @@ class Ending:
         search.may_loop = self.may_loop
         if guess.policy is not None:
             search.policy = search.ending_policy(guess.policy)
-        solution = self._converge(search, run, None)
-        # Rounding may have stopped the search. What is left to find is small, and so is its rounding.
+        solution, excess = self._converge(search, run, None), partial(self._excess, run)
+
+        def is_too_wide(rough: Solution) -> bool:
+            return not run.stopped and excess(rough) > 1 and bool(np.isfinite(rough.values).all())
+
+        def solved_from(weights: Floats | None, rough: Solution) -> Solution:
+            finer = Search(recentred(self.process, 1.0, rough.values), 1.0, policy=rough.choices)
+            finer.may_loop, finer.weights = self.may_loop, weights
+            return self._converge(finer, run, rough.values)
+
         for weights in (None,) if search.weights is None else (search.outer(search.weights), None):
-            while not run.stopped and self._excess(run, solution) > 1 and np.isfinite(solution.values).all():
-                finer = Search(recentred(self.process, 1.0, solution.values), 1.0, policy=solution.choices)
-                finer.may_loop, finer.weights = self.may_loop, weights
-                refined = self._converge(finer, run, solution.values)
-                is_much_better = self._excess(run, refined) < self._excess(run, solution) / 4
-                solution = min(solution, refined, key=lambda each: self._excess(run, each))
-                if not is_much_better:
-                    break
+            solution = refined(solution, is_too_wide, excess, partial(solved_from, weights))
         run.settle_bound(solution.bound)
         return solution
 

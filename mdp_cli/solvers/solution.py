@@ -1,5 +1,6 @@
 """What the solver of a criterion takes and gives, in the amounts that the engine maximises."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -61,6 +62,20 @@ def scale_of(process: Process, solution: Solution, final: float = 0.0) -> float:
     return max(
         float(abs(process.rewards[solution.choices]).max()), min(float(abs(process.rewards).max()), 1), final
     )
+
+
+def refined(
+    solution: Solution,
+    is_too_wide: Callable[[Solution], bool],
+    width: Callable[[Solution], float],
+    solved_from: Callable[[Solution], Solution],
+) -> Solution:
+    """Rounding may have stopped a search. What is left to find is small, and so is its rounding."""
+    while is_too_wide(solution):
+        earlier, solution = solution, min(solution, solved_from(solution), key=width)
+        if not width(solution) < width(earlier) / 4:
+            break
+    return solution
 
 
 def is_converged(run: Run, bound: float, scale: float, is_cut_short: bool) -> bool:
