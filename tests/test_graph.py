@@ -34,7 +34,7 @@ def test_who_can_must_and_is_sure_to_reach(seed):
     goal, table = np.isin(small.states, small.target), chances(small)
     assert graph.approach(goal).reached.tolist() == (table > 0).any(axis=0).tolist()
     assert graph.forced(goal)[0].tolist() == (table > 0).all(axis=0).tolist()
-    assert graph.sure(goal)[0].reached.tolist() == (table == 1).any(axis=0).tolist()
+    assert graph.sure(goal)[0].tolist() == (table == 1).any(axis=0).tolist()
 
 
 def can_stay_and_visit_all(small, states):

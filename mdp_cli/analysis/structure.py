@@ -30,6 +30,6 @@ def structure(model: Model) -> Structure:
     if goal.any():
         dead_ends = ~graph.approach(goal).reached
     if dead_ends.any():
-        at_risk = ~dead_ends & ~graph.sure(goal)[0].reached
+        at_risk = ~dead_ends & ~graph.sure(goal)[0]
     loops = graph.end_components()
     return Structure(model, unreachable, dead_ends, at_risk, loops.count, loops.labels)

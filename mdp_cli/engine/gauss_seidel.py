@@ -13,6 +13,11 @@ _PATIENCE = 20  # sweeps, for a block that is the whole process
 _Numbers = tuple[float, float, float, float]
 
 
+def is_cheap_to_settle(process: Process) -> bool:
+    """A sweep in place cannot share the work on a shared row."""
+    return process.transition_count < 4 * process.size
+
+
 def textbook_sweep(process: Process, discount: float, values: Floats) -> Index:
     """One sweep in state order. Returns the choices made."""
     choices = np.empty(len(values), np.int32)

@@ -27,7 +27,7 @@ class EndComponents:
     count: int
     labels: Index  # the component of each state, or -1
     inside: Mask  # the choices that stay in their state's component
-    owners: Index  # the state of each choice
+    process: Process
 
     def leaders(self) -> Index:
         """The first state of each state's component, or the state itself."""
@@ -56,9 +56,8 @@ class EndComponents:
         kept[self.labels[states]] = True
         numbers = np.where(kept[:-1], np.cumsum(kept[:-1]) - 1, -1)
         labels = as_index(self.spread(numbers, -1))
-        return EndComponents(
-            int(kept[:-1].sum()), labels, self.inside & states.take(self.owners), self.owners
-        )
+        inside = self.inside & self.process.by_choice(states)
+        return EndComponents(int(kept[:-1].sum()), labels, inside, self.process)
 
 
 class Graph:
@@ -86,23 +85,23 @@ class Graph:
         counts = self.process.counts_of(allowed)
         return self._spread(counts == 0, allowed, counts).reached, allowed
 
-    def sure(self, goal: Mask, within: Mask | None = None) -> tuple[Approach, Mask]:
+    def sure(self, goal: Mask, within: Mask | None = None) -> tuple[Mask, Mask]:
         """The states from which some policy is sure to reach the goal, and the choices that stay there."""
         process = self.process
         usable = process.by_choice(~goal)
         if within is not None:
             self._drop(~within, usable, None)
         for attempt in range(process.state_count + 1):
-            approach = self.approach(goal, usable)
-            if approach.reached.all():
-                return approach, usable
-            hopeful = usable & process.by_choice(approach.reached)
-            if not (hopeful & process.may_enter(~approach.reached)).any():
+            reached = self.approach(goal, usable).reached
+            if reached.all():
+                return reached, usable
+            hopeful = usable & process.by_choice(reached)
+            if not (hopeful & process.may_enter(~reached)).any():
                 break
             # Loops hide that a state is lost, one at a time; a state is lost with its component's last exit.
             loops = self.end_components(usable) if attempt == 1 else None
-            self._drop(~approach.reached, usable, loops)
-        return approach, hopeful
+            self._drop(~reached, usable, loops)
+        return reached, hopeful
 
     def end_components(self, allowed: Mask | None = None) -> EndComponents:
         """The largest sets of states in which a policy can stay for ever and visit them all."""
@@ -110,7 +109,7 @@ class Graph:
         inside = ~process.ending if allowed is None else allowed & ~process.ending
         numbered = np.full(process.state_count, -1, np.int32)
         if not inside.any():
-            return EndComponents(0, numbered, inside, process.owners)
+            return EndComponents(0, numbered, inside, process)
         settled = inside & self._self_loops
         inside &= ~settled  # set aside, so that a state with nothing else is trimmed like any other
         labels = np.arange(process.state_count, dtype=np.int32)
@@ -131,14 +130,16 @@ class Graph:
             settled |= whole
             inside &= ~(whole | leaving)
         if not settled.any():
-            return EndComponents(0, numbered, settled, process.owners)
+            return EndComponents(0, numbered, settled, process)
         members = np.flatnonzero(process.states_with(settled))
         leaders, numbered[members] = np.unique(labels[members], return_inverse=True)
-        return EndComponents(len(leaders), numbered, settled, process.owners)
+        return EndComponents(len(leaders), numbered, settled, process)
 
     def release(self) -> None:
-        """Frees the reversed transitions. A later search makes them anew."""
+        """Frees what the searches needed, to make room for a solve. A later search makes it anew."""
         vars(self).pop("_reversed", None)
+        vars(self).pop("_self_loops", None)
+        vars(self.process).pop("owners", None)
 
     def _drop(self, lost: Mask, usable: Mask, loops: EndComponents | None) -> None:
         """Takes from `usable` each choice that risks a lost state; a state with no way out is lost too."""

@@ -5,6 +5,7 @@ from itertools import count
 import numpy as np
 
 from mdp_cli.engine.factors import SMALL_FACTORS, factors_within
+from mdp_cli.engine.gauss_seidel import is_cheap_to_settle
 from mdp_cli.engine.linear import Solver
 from mdp_cli.engine.search import FEW, Search, Step, Steps
 from mdp_cli.engine.systems import System
@@ -75,16 +76,16 @@ def _evaluation(search: Search, solver: Solver) -> Steps:
 def improvement(search: Search, exactly: bool) -> Steps:
     """Policy iteration, with each evaluation only as exact as the residual calls for unless `exactly`."""
     system, share, setbacks = None, 1.0, _Setbacks(search)
-    may_sort = search.is_tangled and not exactly
+    may_sort = not exactly and search.layout is not None and search.layout.is_tangled
     sweeps_help = not 1 - 1e-7 < search.discount < 1  # there a sweep magnifies any error in the level
     for iteration in count():
         if search.is_done or setbacks.count > _MOST_SETBACKS:
             return
-        if iteration and share and not exactly and search.is_cheap_to_settle:
+        if iteration and share and not exactly and is_cheap_to_settle(search.process):
             if iteration == _SLOW_IMPROVEMENT and search.residual > 1e4 * search.aim:
                 system = None
                 search.sort_states()
-            if search.edges is not None and sweeps_help:
+            if search.layout is not None and sweeps_help:
                 sweeps_help = search.sweep_through()  # mends local errors, and carries an improvement further
                 if search.is_done:
                     yield search.shown("Gauss-Seidel")

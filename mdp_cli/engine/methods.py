@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 
 from mdp_cli.engine.factors import SMALL_FACTORS, factors_within
+from mdp_cli.engine.gauss_seidel import is_cheap_to_settle
 from mdp_cli.engine.improving import (
     direct_evaluation,
     improvement,
@@ -27,8 +28,6 @@ _TINY = 100  # states
 def automatic(search: Search) -> Steps:
     """Starts cheap, and changes method when the residual shrinks too slowly."""
     is_small = is_small_enough_to_factorise(search.process)
-    if search.discount == 1 and search.initial is None and not search.begun and _is_worth_sorting(search):
-        search.sort_states()
     if search.begin():
         yield search.shown("value iteration")
         if search.process.state_count <= _TINY:
@@ -54,14 +53,14 @@ def evaluated_first(search: Search) -> Steps:
 
 
 def _opening(search: Search, patience: float) -> Steps:
-    if search.discount < 1 and _flows_one_way(search) and search.is_cheap_to_settle:
+    if search.discount < 1 and _flows_one_way(search) and is_cheap_to_settle(search.process):
         search.sweep_through()
         yield search.shown("Gauss-Seidel")
     if search.discount < 1:
         if may_shortlist(search.process) and not search.process.shares_rows and search.initial is None:
             yield from islice(value_iteration(search), 1)  # a policy from rewards alone is not worth copying
         yield from impatient_iteration(search, patience)
-    if search.is_done or not search.is_cheap_to_settle:
+    if search.is_done or not is_cheap_to_settle(search.process):
         return
     if search.discount == 1 or _has_far_to_travel(search) or _is_scattered(search):
         search.sort_states()
@@ -69,8 +68,9 @@ def _opening(search: Search, patience: float) -> Steps:
         yield search.shown("Gauss-Seidel")
 
 
-def _is_worth_sorting(search: Search) -> bool:
-    return search.process.state_count > _TINY and search.is_cheap_to_settle
+def is_worth_sorting(process: Process) -> bool:
+    """Whether `automatic` would sort its states, without a discount."""
+    return process.state_count > _TINY and is_cheap_to_settle(process)
 
 
 def _has_far_to_travel(search: Search) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mdp_cli.engine.bellman import choice_values, close_choices, has_many_choices
 from mdp_cli.engine.chains import closed_part, entered_states, restricted, sub_process, sweep, under_policy
+from mdp_cli.engine.gauss_seidel import is_cheap_to_settle
 from mdp_cli.engine.indexing import spans
 from mdp_cli.engine.process import Process
 from mdp_cli.engine.search import FEW, Search, Steps
@@ -37,7 +38,7 @@ def impatient_iteration(search: Search, patience: float) -> Steps:
         if shortlists < _MOST_SHORTLISTS and (short := _shortlist(search)) is not None:
             shortlists += 1
             rounds.is_slow = not _solve_shortlist(search, short, patience)
-        elif creeping > 0 and search.is_cheap_to_settle:
+        elif creeping > 0 and is_cheap_to_settle(search.process):
             # An improvement has been moving one state at a time: carry it as far as it goes.
             before = search.residual
             search.sweep_through()

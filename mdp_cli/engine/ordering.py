@@ -1,7 +1,7 @@
 """The order in which value travels fastest, and a process renumbered to follow it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,21 +18,32 @@ _LARGE_BLOCK = 1000
 _FEW_LOOPS = 0.2
 
 
-def flow_order(process: Process, seeds: Callable[[], Mask]) -> tuple[Index, Index, bool]:
-    """The states, where each block starts, and whether the blocks are tangled like a grid.
+class Layout(NamedTuple):
+    """Of states that are sorted into strong components, successors first."""
 
-    Blocks are strong components, successors first. One with few loops goes against the flow, so that a
-    sweep takes value once round each loop. A tangled one goes by distance from the seeds.
+    edges: Index  # where each block starts
+    is_tangled: bool  # like a grid; otherwise one sweep takes value once round each loop
+
+
+def flow_order(process: Process, values: Floats | None, from_every_end: bool) -> tuple[Index, Layout]:
+    """A block with few loops goes against the flow. A tangled one goes by distance from where value comes
+    from: the ends, the best of them, or else the state with the best of `values`.
     """
     count, links = process.state_count, links_of(process)
     blocks, order, edges, loop_heads = components_of(links, np.arange(count, dtype=np.int32)).of_first(count)
     if len(edges) > count:
-        return order, edges, False
+        return order, Layout(edges, False)
     sizes = np.diff(edges)
     if sizes.max() <= _SMALL_BLOCK or loop_heads <= _FEW_LOOPS * (count - np.count_nonzero(sizes == 1)):
-        return order, edges, False
-    order = _by_distance(links, seeds())
-    return gather(order, grouped(gather(blocks, order), len(sizes))[1]), edges, True
+        return order, Layout(edges, False)
+    seeds = np.zeros(count, bool)
+    seeds[np.searchsorted(process.offsets, as_index(np.flatnonzero(process.ending)), side="right") - 1] = True
+    if not from_every_end:
+        values = gather(process.rewards, process.offsets[1:] - 1) if values is None else values
+        seeds |= not seeds.any()
+        seeds &= values == values[seeds].max()
+    order = _by_distance(links, seeds)
+    return gather(order, grouped(gather(blocks, order), len(sizes))[1]), Layout(edges, True)
 
 
 def _by_distance(links: Links, seeds: Mask) -> Index:

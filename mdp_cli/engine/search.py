@@ -12,7 +12,7 @@ from mdp_cli.engine.chains import ends_in_order
 from mdp_cli.engine.gauss_seidel import settle, sweep_in_place
 from mdp_cli.engine.graph import Graph
 from mdp_cli.engine.linear import Solver
-from mdp_cli.engine.ordering import Renumbering, flow_order, order_by_value
+from mdp_cli.engine.ordering import Layout, Renumbering, flow_order, order_by_value
 from mdp_cli.engine.process import Process
 from mdp_cli.engine.threads import gather
 from mdp_cli.types import Floats, Index, Mask
@@ -58,9 +58,9 @@ class Search:
         self.wants_digits = True  # end with a direct evaluation if the process is small
         self.may_loop = discount == 1
         self.weights: Floats | None = None  # the residual is measured against these; they follow `start`
-        self.edges: Index | None = None  # once sorted, where each block starts; none leads to a later one
+        self.layout: Layout | None = None  # once the states are sorted
         self.solver = Solver()
-        self.begun = self.is_tangled = False
+        self.begun = False
         self._graph: Graph | None = None
         self._given = process
         self._back: Renumbering | None = None
@@ -97,7 +97,7 @@ class Search:
     @property
     def has_one_level(self) -> bool:
         """The level is free, and is not known to fall into parts."""
-        return self._is_level_free and (self.edges is None or len(self.edges) == 2)
+        return self._is_level_free and (self.layout is None or len(self.layout.edges) == 2)
 
     @property
     def noise(self) -> float:
@@ -123,12 +123,6 @@ class Search:
 
     # Sweeps in place
 
-    @property
-    def is_cheap_to_settle(self) -> bool:
-        """A sweep in place cannot share the work on a shared row."""
-        process = self.process
-        return not process.shares_rows or process.transition_count < 4 * process.size
-
     def _toll(self) -> float:
         """The change that most states share. Sweeps in place turn an error of level into one of shape."""
         step, sample = self.step, self.sample
@@ -137,7 +131,7 @@ class Search:
     def sweep_through(self) -> bool:
         """With the flow if that is known, and otherwise each way. Is undone if it does much harm."""
         values, toll, before = self.step.values.copy(), self._toll(), (self.step, self.residual, self.weights)
-        for backwards in (False, True) if self.edges is None else (False,):
+        for backwards in (False, True) if self.layout is None else (False,):
             sweep_in_place(self.process, self.discount, values, toll, backwards)
         self.advance(values)
         if is_harmful := self.has_one_level and not self.residual < 100 * before[1]:
@@ -149,37 +143,22 @@ class Search:
         if self.start is None:
             floor = 1e100  # larger than any value, so that changes count in absolute terms
             goal *= (1.0 if self.weights is None else self.weights.min()) / floor
-        edges = np.array([0, len(values)]) if self.edges is None else self.edges
+        edges = np.array([0, len(values)]) if self.layout is None else self.layout.edges
         toll = 0.0 if afresh else self._toll()
         settle(self.process, self.discount, edges, values, goal, floor, toll, afresh)
         self.advance(values)
 
     # Numbering
 
-    @property
-    def has_few_loops(self) -> bool:
-        """The states are sorted so that one sweep takes value once round each loop."""
-        return self.edges is not None and not self.is_tangled
-
     def sort_states(self) -> None:
-        """Numbers the states by distance from where value comes from: the ends, or else the best state."""
-        if self.edges is None:
-            states, self.edges, self.is_tangled = flow_order(self.process, self._seeds)
+        if self.layout is None:
+            states, self.layout = flow_order(self.process, self.step.values, self.may_loop)
             self._renumber(states, lumping=0.0)
 
     def sort_by_value(self) -> None:
-        assert self.edges is not None
-        if (states := order_by_value(self.edges, self.step.values)) is not None:
+        assert self.layout is not None
+        if (states := order_by_value(self.layout.edges, self.step.values)) is not None:
             self._renumber(states, lumping=0.97)
-
-    def _seeds(self) -> Mask:
-        process = self.process
-        values = self.step.values if self.begun else gather(process.rewards, process.offsets[1:] - 1)
-        seeds = process.states_with(process.ending) if process.can_end else np.zeros(len(values), bool)
-        if not self.may_loop:
-            seeds |= not seeds.any()
-            seeds &= values == values[seeds].max()
-        return seeds
 
     def _renumber(self, states: Index, lumping: float) -> None:
         change = Renumbering.of(states, self.process.offsets)
@@ -191,13 +170,12 @@ class Search:
             None if each is None else gather(each, states) for each in (self.start, self.weights)
         )
         self.policy = None if self.policy is None else change.choices(self.policy)
-        if self.begun:
-            self.step = self.step._replace(
-                means=np.empty(0),
-                before=gather(self.step.before, states),
-                values=gather(self.step.values, states),
-                choices=change.choices(self.step.choices),
-            )
+        self.step = self.step._replace(
+            means=np.empty(0),
+            before=gather(self.step.before, states),
+            values=gather(self.step.values, states),
+            choices=change.choices(self.step.choices),
+        )
 
     def outer(self, amounts: Floats) -> Floats:
         return amounts if self._back is None else gather(amounts, self._back.states)
@@ -242,7 +220,7 @@ class Search:
     def ending_policy(self, choices: Index) -> Index:
         """These choices, but for states that they would keep from ever ending."""
         process = self.process
-        if not self.may_loop or (self.edges is not None and ends_in_order(process, choices)):
+        if not self.may_loop or (self.layout is not None and ends_in_order(process, choices)):
             return choices
         ends = self.graph.approach(process.ending[choices], process.marked(choices)).reached
         if ends.all():

@@ -36,14 +36,14 @@ class Enclosure:
         self._search, self._limits, self._values = search, limits, search.step.before
         self._weights = np.broadcast_to(1.0, len(self._values)) if search.weights is None else search.weights
         self._steps = np.zeros(len(self._values))
+        search.solver.release()
 
-    def by_sweeps(self, policy: Index) -> tuple[Floats | None, Floats | None]:
+    def by_sweeps(self, policy: Index, edges: Index) -> tuple[Floats | None, Floats | None]:
         """A floor and a ceiling for sorted states with few loops, where no steps need be counted.
 
         The values in loops are moved outwards alike. Sweeping them back in gives room wherever it is needed.
         """
-        search, values, edges = self._search, self._search.step.values, self._search.edges
-        assert edges is not None
+        search, values = self._search, self._search.step.values
         has_loops = len(edges) <= len(values)
         scale = 1.0 if search.weights is None else abs(values) + search.weights.min()
         push = has_loops * _SWEPT_ROOM * (search.residual + search.noise) * scale
@@ -127,7 +127,7 @@ class Enclosure:
     def _spare(self) -> float:
         """Room for rounding saves a large process some sweeps. It may widen the bound only a little."""
         search = self._search
-        if search.edges is None or not self._steps.any():
+        if search.layout is None or not self._steps.any():
             return 0.0
         return min(2 * search.noise, search.goal / float(np.max(abs(self._steps) / self._weights)))
 
@@ -144,7 +144,8 @@ class Enclosure:
         """The weighted steps that the rewards of `process` count, roughly."""
         outer = self._search
         search = Search(process, 1.0, self._steps if self._steps.any() else None, policy)
-        search.edges, search.solver, search.weights = outer.edges, copy(outer.solver), outer.weights
+        search.solver, search.weights = copy(outer.solver), outer.weights
+        search.layout = outer.layout and outer.layout._replace(is_tangled=False)  # so that it keeps the order
         search.goal, search.wants_digits = _STEPS_RESIDUAL, False
         search.may_loop = outer.may_loop and policy is not None
         for _ in islice((evaluated_first if outer.solver.direct else automatic)(search), _MOST_ITERATIONS):

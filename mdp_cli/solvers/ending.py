@@ -7,6 +7,7 @@ import numpy as np
 
 from mdp_cli.engine.bellman import backup
 from mdp_cli.engine.bounds import least_gains, recentred
+from mdp_cli.engine.ordering import Layout
 from mdp_cli.engine.process import ROUNDOFF, Process
 from mdp_cli.engine.search import Search, Step
 from mdp_cli.solvers.enclosure import Enclosure
@@ -23,10 +24,11 @@ class Ending:
     may_loop: bool = True
     start: Floats | None = None  # its value is to be right relative to its own size
     wants_equals: bool = False
+    layout: Layout | None = None
 
     def solve(self, run: Run, guess: Guess = NO_GUESS) -> Solution:
         search = Search(self.process, 1.0, guess.values, start=self.start)
-        search.may_loop = self.may_loop
+        search.may_loop, search.layout = self.may_loop, self.layout
         if guess.policy is not None:
             search.policy = search.ending_policy(guess.policy)
         solution, excess = self._converge(search, run, None), partial(self._excess, run)
@@ -36,7 +38,7 @@ class Ending:
 
         def solved_from(weights: Floats | None, rough: Solution) -> Solution:
             finer = Search(recentred(self.process, 1.0, rough.values), 1.0, policy=rough.choices)
-            finer.may_loop, finer.weights = self.may_loop, weights
+            finer.may_loop, finer.weights, finer.layout = self.may_loop, weights, self.layout
             return self._converge(finer, run, rough.values)
 
         for weights in (None,) if search.weights is None else (search.outer(search.weights), None):
@@ -102,8 +104,8 @@ class Ending:
 
         enclosure, proved = Enclosure(search, run.limits), search.improved_policy()
         policy = self._first_of_ties(search, proved)
-        if search.has_few_loops and search.solver.is_unused:  # sweeps have been enough so far
-            swept = between(*enclosure.by_sweeps(policy), policy)
+        if search.layout and not search.layout.is_tangled and search.solver.is_unused:  # sweeps were enough
+            swept = between(*enclosure.by_sweeps(policy, search.layout.edges), policy)
             if self._excess(run, swept) <= 1:
                 return swept
         floor = enclosure.floor(policy, np.inf if policy is proved else _LONGEST_TIE)

@@ -169,7 +169,8 @@ class _Rounds:
         return Gains(low, high, step.before, step.choices)
 
     def _less_gains(self, process: Process, gains: Gains) -> Process:
-        return process.with_rewards(process.rewards - gains.middle.take(self._labels).take(process.owners))
+        middles = np.repeat(gains.middle.take(self._labels), np.diff(process.offsets))
+        return process.with_rewards(process.rewards - middles)
 
     def _tolerance(self, gains: Gains) -> float:
         return _ROOM * self._run.tolerance_at(gains.least_size or 1e-3 * gains.width)

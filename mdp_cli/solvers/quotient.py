@@ -8,6 +8,8 @@ from mdp_cli.engine.chains import restricted, under_policy
 from mdp_cli.engine.graph import EndComponents, Graph
 from mdp_cli.engine.improving import improvement_from_policy
 from mdp_cli.engine.indexing import as_index, grouped, offsets_if_sorted
+from mdp_cli.engine.methods import is_worth_sorting
+from mdp_cli.engine.ordering import Layout, Renumbering, flow_order
 from mdp_cli.engine.process import Process
 from mdp_cli.engine.search import Search, Step
 from mdp_cli.engine.threads import gather
@@ -42,9 +44,9 @@ class Quotient:
         self._loops = loops if loops is not None and loops.count else None
         self._stays, self._staying = stays, staying
         self._open = np.isnan(known)
-        graph.release()
         self._is_whole = self._loops is None and bool(self._open.all() and usable.all())
         self.process = whole if self._is_whole or not self._open.any() else self._reduce(usable)
+        graph.release()
 
     def _reduce(self, usable: Mask) -> Process:
         whole, loops = self._whole, self._loops
@@ -83,31 +85,47 @@ class Quotient:
 
     def _number_states(self, successors: Index) -> tuple[Index, int, Floats]:
         """Each state's number, how many are open, and the values of the ends, which come after those."""
-        self._members = leaders = members = np.flatnonzero(self._open)
+        leaders = members = np.flatnonzero(self._open)
+        self._members: Index | slice = members if len(members) < len(self._open) else slice(None)
         if self._loops is not None:
             led_by = self._loops.leaders()
             leaders = members[led_by[members] == members]
         labels = np.zeros(len(self._open), np.int32)
         labels[leaders] = np.arange(len(leaders), dtype=np.int32)
         labels = labels if self._loops is None else gather(labels, led_by)
-        self._places = labels[members]
+        self._places: Index = labels[members]
         entered = successors[gather(np.isfinite(self._known), successors)]
         ends, end_of = np.unique(self._known[entered], return_inverse=True)
         labels[entered] = len(leaders) + end_of
         return labels, len(leaders), ends
+
+    def _sort(self, may_loop: bool) -> Layout:
+        """A search that sorted the states itself would leave this copy of the process lying idle."""
+        states, layout = flow_order(self.process, None, may_loop)
+        change = Renumbering.of(states, self.process.offsets)
+        self.process = change.process(self.process)
+        if self._is_whole:
+            self._members, self._places, self._origins = slice(None), change.rank, change.origins()
+        else:
+            self._places = gather(change.rank, self._places)
+            self._origins = gather(self._origins, change.origins())
+        return layout
 
     def solve(self, run: Run, guess: Guess, may_loop: bool, start: Floats | None = None) -> Solution:
         """Solves the smaller process, and answers for the whole one."""
         if not self._open.any():
             run.record(Step("graph analysis", self._known, self._fixed), 0.0, 0.0)
             return Solution(self._known.copy(), self._fixed, 0.0, np.zeros(len(self._known)))
-        if self._is_whole:
+        layout = None
+        if run.method == "auto" and guess.values is None and is_worth_sorting(self.process):
+            layout = self._sort(may_loop)
+        elif self._is_whole:
             return Ending(self.process, may_loop, start).solve(run, guess)
         count = self.process.state_count
         if start is not None:
             start = np.bincount(self._places, start[self._members], count).astype(float, copy=False)
             start = start if start.any() else None
-        ending = Ending(self.process, may_loop, start, wants_equals=self._loops is not None)
+        ending = Ending(self.process, may_loop, start, self._loops is not None, layout)
         if run.method in ("vi", "gs") and self._whole is self._graph.process:
             guess = self._sweep_whole(run, guess)
         with run.seen_through(self._lift_step):

@@ -24,8 +24,7 @@ def solve_reach(
         fixed = np.where(possible, first, process.first_of(avoiding))
     else:
         possible = graph.approach(target).reached
-        sure, keeping = graph.sure(target, within=possible)
-        certain = sure.reached
+        certain, keeping = graph.sure(target, within=possible)
         preferred = process.first_of(keeping)
         fixed = graph.leading_to(target | ~certain, np.where(preferred >= 0, preferred, first), keeping)
         loops = graph.end_components((possible & ~certain).take(process.owners))

@@ -31,7 +31,7 @@ def solve_total(process: Process, target: Mask | None, miss: float, run: Run, gu
     if len(earners := np.flatnonzero(loops.earning >= 0)):
         reason = "it earns without limit, and can be left for the target at will"
         raise _fault(graph, reason, process.marked(loops.earning[earners]))
-    known = np.where(sure.reached, np.nan, miss)
+    known = np.where(sure, np.nan, miss)
     usable |= process.by_choice(target)
     return _solve_finite_part(graph, known, process.offsets[:-1], usable, loops, False, run, guess)
 
@@ -51,14 +51,14 @@ def _without_target(graph: Graph, run: Run, guess: Guess) -> Solution:
     earners = loops.earning >= 0
     havens = process.states_with(process.ending) | earners | (loops.level.labels >= 0)
     sure, _ = graph.sure(havens)
-    usable = ~process.may_enter(~sure.reached) & process.by_choice(sure.reached)
-    known, fixed = np.where(sure.reached, np.nan, -np.inf), process.offsets[:-1]
+    usable = ~process.may_enter(~sure) & process.by_choice(sure)
+    known, fixed = np.where(sure, np.nan, -np.inf), process.offsets[:-1]
     if earners.any():
         rich = graph.approach(earners, usable)
         known[rich.reached] = np.inf
-        torn, avoiding = graph.forced(rich.reached, usable | ~process.by_choice(sure.reached))
-        if (torn & ~sure.reached).any():
-            state = int(np.argmax(torn & ~sure.reached))
+        torn, avoiding = graph.forced(rich.reached, usable | ~process.by_choice(sure))
+        if (torn & ~sure).any():
+            state = int(np.argmax(torn & ~sure))
             reason = (
                 "it earns without limit, and {state} cannot avoid both it and a loop that loses without limit"
             )
@@ -97,7 +97,7 @@ def _solve_finite_part(
     is_free = loops.free.labels >= 0
     may_loop = bool((usable & ~process.ending & (process.rewards < 0)).any())
     stays = np.where(is_free, 0.0, -np.inf) if may_stay and level.count else None
-    staying = np.where(process.by_choice(is_free), loops.free.inside, level.inside)
+    staying = None if stays is None else np.where(process.by_choice(is_free), loops.free.inside, level.inside)
     if not (level.inside & (process.rewards != 0)).any():
         solution = Quotient(graph, known, fixed, usable, level, stays, staying).solve(run, guess, may_loop)
     else:
