@@ -100,7 +100,8 @@ def improvement(search: Search, exactly: bool) -> Steps:
         if may_sort and not search.solver.solves_directly(system):
             system, may_sort = None, False
             search.sort_by_value()  # a smoother then carries value all the way
-            system = System.of_policy(search.process, search.discount, policy := search.policy)
+            policy = search.policy  # in the new numbers
+            system = System.of_policy(search.process, search.discount, policy)
         reduction = 0.0 if exactly else _reduction(search, share, setbacks.since_least)
         moved = _evaluate(search, system, reduction, is_near=share < FEW)
         name = "policy iteration" if share and iteration else _name(search.solver)
