@@ -175,3 +175,26 @@ def test_many_cycles_each_have_their_own_gain_and_a_bias_from_their_first_state(
     result = mdp.solve(mdp.from_pairs(matrix, places == 0, states, criterion="average"))
     assert_proved(result, 1 / sizes, 1e-16)
     assert result.bias == pytest.approx(np.where(places > 0, places / sizes - 1, 0), abs=1e-4)
+
+
+@pytest.mark.parametrize("ends", [False, True])
+@pytest.mark.parametrize("discount", [0.999, 1.0])
+def test_a_choice_that_was_left_out_is_taken_once_it_has_caught_up(discount, ends):
+    """State 0 pays a little more than the best of the rest, so a dear move to it pays in the long run."""
+    count, actions, horizon, rng = 600, 40, 300, np.random.default_rng(3)
+    owners = np.arange(count).repeat(actions)
+    successors = rng.integers(1, count, size=(len(owners), 5))
+    rewards = -rng.uniform(0.5, 5, len(owners))
+    rewards[::actions], rewards[owners == 0] = 0, 0.01
+    successors[7::actions] = successors[owners == 0] = 0
+    matrix = rows(successors, rng.random(successors.shape) + 0.1, count)
+    terminal = [count - 1] * ends
+    model = mdp.from_pairs(matrix, rewards, owners, terminal=terminal, discount=discount, horizon=horizon)
+    result = mdp.solve(model)
+    stages, values = result.stages(), np.zeros(count)
+    for stage in reversed(range(horizon)):
+        q = (rewards + discount * (matrix @ values)).reshape(count, actions)
+        q[terminal] = 0
+        values = q.max(axis=1)
+        assert abs(stages.values[stage] - values).max() <= result.error_bound
+    assert np.any(result.policy == 7)

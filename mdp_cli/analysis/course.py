@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_cli.engine.indexing import offsets_of
+from mdp_cli.engine.indexing import offsets_of, runs_of
 from mdp_cli.errors import InputError
 from mdp_cli.model import Model, reward_divisor
 from mdp_cli.outcomes import Outcomes
@@ -128,8 +128,3 @@ def counted_outcomes(model: Model, choices: Index, limit: int) -> Outcomes:
     if model.settings.criterion == "reach":
         return replace(found, reward=np.zeros(len(found.next)), running=None)
     return found
-
-
-def runs_of(offsets: Index) -> Index:
-    """The run that each position lies in."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_cli.analysis.course import counted_outcomes, runs_of, state_amounts
-from mdp_cli.engine.indexing import as_index, offsets_of
+from mdp_cli.analysis.course import counted_outcomes, state_amounts
+from mdp_cli.engine.indexing import as_index, offsets_of, runs_of
 from mdp_cli.engine.jit import inlined, kernel
 from mdp_cli.model import Model
 from mdp_cli.outcomes import TooManyOutcomes

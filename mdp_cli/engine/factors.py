@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mdp_cli.engine.indexing import runs_of
 from mdp_cli.engine.krylov import Operator
 from mdp_cli.engine.systems import System
 from mdp_cli.types import Floats, Index, Mask
@@ -39,7 +40,7 @@ def solve_band(system: System, b: Floats) -> Floats:
     from scipy.linalg.lapack import dgbsv
 
     (below, above), (indptr, indices, weights), count = system.reach, system.entries, len(system)
-    height, rows = 2 * below + above + 1, np.repeat(np.arange(count), np.diff(indptr))
+    height, rows = 2 * below + above + 1, runs_of(indptr)
     places = indices.astype(np.int64) * (height - 1) + rows + (below + above)
     band = np.bincount(places, -weights, count * height).astype(float, copy=False).reshape(count, height)
     band[:, below + above] = system.leak + np.bincount(rows, weights, count)

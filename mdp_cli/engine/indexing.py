@@ -28,6 +28,11 @@ def offsets_of(counts: Any) -> Index:
     return offsets
 
 
+def runs_of(offsets: Index) -> Index:
+    """The run that each position lies in."""
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
 def run_offsets(owners: Index, count: int) -> Index:
     """The offsets that `owners` has once it is sorted."""
     offsets = offsets_if_sorted(owners, count)

@@ -14,7 +14,7 @@ from mdp_cli.engine.improving import (
     linear_programming,
     policy_iteration,
 )
-from mdp_cli.engine.indexing import spans
+from mdp_cli.engine.indexing import runs_of, spans
 from mdp_cli.engine.modified import impatient_iteration, may_shortlist, modified_policy_iteration
 from mdp_cli.engine.process import Process
 from mdp_cli.engine.search import Search, Steps
@@ -93,7 +93,7 @@ def _is_scattered(search: Search) -> bool:
     """Whether most states have no successor whose number is near their own."""
     process, sample = search.process, search.sample
     entries, offsets = spans(process.indptr, process.rows[search.step.choices[sample]])
-    owners = np.repeat(np.arange(len(sample)), np.diff(offsets))
+    owners = runs_of(offsets)
     jumps = abs(process.indices[entries] - sample[owners])
     return len(np.unique(owners[(jumps > 0) & (jumps < process.state_count / 20)])) < len(sample) / 2
 

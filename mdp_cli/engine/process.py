@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mdp_cli.engine.indexing import as_index, unsigned
+from mdp_cli.engine.indexing import as_index, runs_of, unsigned
 from mdp_cli.engine.jit import i64, kernel, u32
 from mdp_cli.engine.threads import gather, in_parts
 from mdp_cli.types import Floats, Index, Mask, Scalar
@@ -112,7 +112,7 @@ class Process:
     @cached_property
     def owners(self) -> Index:
         """The state of each choice."""
-        return np.repeat(np.arange(self.state_count, dtype=np.int32), np.diff(self.offsets))
+        return runs_of(self.offsets)
 
     @cached_property
     def ending(self) -> Mask:

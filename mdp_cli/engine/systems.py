@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.indexing import grouped, packed, spans, unsigned
+from mdp_cli.engine.indexing import grouped, packed, runs_of, spans, unsigned
 from mdp_cli.engine.jit import i64, kernel, u32
 from mdp_cli.engine.process import Process
 from mdp_cli.engine.threads import gather, in_parts
@@ -51,7 +51,7 @@ class System:
     def reach(self) -> tuple[int, int]:
         """How far entries lie below and above the diagonal."""
         indptr, indices, _ = self.entries
-        jumps = indices.view(np.int32) - np.repeat(np.arange(len(self), dtype=np.int32), np.diff(indptr))
+        jumps = indices.view(np.int32) - runs_of(indptr)
         return -int(jumps.min(initial=0)), int(jumps.max(initial=0))
 
     @cached_property
@@ -122,7 +122,7 @@ def _split_by_arrays(
 ) -> None:
     indptr, indices, data = stored
     at, offsets = spans(indptr.view(np.int32), rows)
-    states = np.repeat(np.arange(last), np.diff(offsets))
+    states = runs_of(offsets)
     at = at[np.argsort(2 * states + (indices[at] >= states), kind="stable")]
     entries[1][:], entries[2][:] = indices[at], scale * data[at] * (indices[at] != states)
 
@@ -181,5 +181,5 @@ def _product_by_arrays(
     first: int, last: int, entries: Entries, leak: Floats, x: Floats, product: Floats
 ) -> None:
     indptr, indices, weights = entries
-    rows = np.repeat(np.arange(last), np.diff(indptr))
+    rows = runs_of(indptr)
     product[:] = leak * x + np.bincount(rows, weights * (x[rows] - x[indices]), last)

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 import numpy as np
 from scipy import sparse
 
+from mdp_cli.engine.indexing import runs_of
 from mdp_cli.engine.process import ROUNDOFF
 from mdp_cli.outcomes import ListedSource, Outcomes, Source, pair_keys
 from mdp_cli.types import Floats, Index
@@ -46,7 +47,7 @@ def group_outcomes(
         offsets = np.append(0, np.cumsum(possible))[offsets]
         following, probability, amount = following[possible], probability[possible], amount[possible]
 
-    choice = np.repeat(np.arange(len(owners)), np.diff(offsets))
+    choice = runs_of(offsets)
     with np.errstate(all="ignore"):  # bad rows are reported when the draft is compiled
         weight = probability / np.bincount(choice, probability, len(owners))[choice]
         # Averaging the differences from the first amount keeps a constant amount exact.

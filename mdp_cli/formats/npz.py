@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mdp_cli.engine.indexing import runs_of
 from mdp_cli.errors import InputError, Location
 from mdp_cli.files import FileName, display_name, origin_of, read_bytes, unpacked_limit, unpacks_too_far
 from mdp_cli.formats.draft import Draft
@@ -99,7 +100,7 @@ def _draft(header: dict[str, Any], arrays: _Arrays, source: FileName, options: O
     _require(
         "start" not in each or (each["start"].min() >= 0 and abs(each["start"].sum() - 1) < 1e-6), "start"
     )
-    owners = np.repeat(np.arange(count, dtype=np.int32), np.diff(offsets))
+    owners = runs_of(offsets)
     live, action_ids = ~each["terminal"][owners], None
     if "action_ids" in arrays.stored:
         action_ids = arrays.indices("action_ids", len(actions), len(owners), least=-1)

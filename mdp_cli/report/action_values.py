@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdp_cli.engine.indexing import spans
+from mdp_cli.engine.indexing import runs_of, spans
 from mdp_cli.report.listing import Field, cut_notice, listed, padded, state_fields
 from mdp_cli.report.text import counted
 from mdp_cli.report.view import (
@@ -22,7 +22,7 @@ def action_value_lines(view: View) -> Iterator[str]:
     live = view.states[~model.terminal[view.states]]
     states = view.cut(live)
     choices, offsets = spans(model.process.offsets, states)
-    rows = np.repeat(np.arange(len(states)), np.diff(offsets))
+    rows = runs_of(offsets)
     meaning = "" if view.result.bias is None else ", as reward - gain + next bias"
     yield f"Action values{meaning}{'' if view.ties is None else ' (* marks the best)'}"
     actions, columns = np.unique(model.actions_of(choices), return_inverse=True)

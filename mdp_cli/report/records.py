@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdp_cli.engine.indexing import offsets_of, spans
+from mdp_cli.engine.indexing import offsets_of, runs_of, spans
 from mdp_cli.model import NO_ACTION, Model
 from mdp_cli.policy import Policy
 from mdp_cli.report.view import format_variable
@@ -212,7 +212,7 @@ def _q_columns(result: Result, states: Index) -> dict[str, Column]:
         return {"q(*)": _action_values(result, states)}
     choices, offsets = _live_spans(model, model.process.offsets, states)
     table = np.full((len(model.actions), len(states)), np.nan)
-    table[model.actions_of(choices), np.repeat(np.arange(len(states)), np.diff(offsets))] = result.q[choices]
+    table[model.actions_of(choices), runs_of(offsets)] = result.q[choices]
     return {f"q({name})": values for name, values in zip(model.actions, table, strict=True)}
 
 

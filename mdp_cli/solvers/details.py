@@ -4,7 +4,7 @@ import numpy as np
 
 from mdp_cli.engine.bellman import choice_values, row_means
 from mdp_cli.engine.bounds import backup_rounding
-from mdp_cli.engine.indexing import spans
+from mdp_cli.engine.indexing import runs_of, spans
 from mdp_cli.result import Details, Stages
 from mdp_cli.solvers.average import conserving
 from mdp_cli.solvers.problem import Problem
@@ -67,7 +67,7 @@ class SolutionDetails(Details):
         """The value of keeping to each action until the state changes. No uniformisation rate enters it."""
         process, discount = self._process, self._model.step_discount
         entries, offsets = spans(process.indptr, process.rows)
-        choices = np.repeat(np.arange(process.choice_count), np.diff(offsets))
+        choices = runs_of(offsets)
         leaves = process.indices[entries] != process.owners[choices]
         leaving = np.bincount(choices, process.data[entries] * leaves, process.choice_count) + process.ending
         here = process.by_choice(values)

@@ -8,6 +8,7 @@ import numpy as np
 from mdp_cli.engine.bellman import Backup, backup
 from mdp_cli.engine.bounds import backup_rounding, row_rounding
 from mdp_cli.engine.process import ROUNDOFF, Process
+from mdp_cli.engine.pruning import PrunedBackups
 from mdp_cli.engine.search import SMALLEST_RELATIVE, Step
 from mdp_cli.solvers.run import Run
 from mdp_cli.solvers.solution import Solution
@@ -72,12 +73,14 @@ class Induction:
     def _backups(self) -> Iterator[tuple[int, Backup, float]]:
         """Last stage first, each with what it adds to the bound."""
         values, size = self.final, float(abs(self.final).max())
+        pruned = PrunedBackups(self.process_at(0), self.discount) if self.is_stationary else None
         for stage in reversed(range(self.horizon)):
             process = self.process_at(stage)
             if self.is_probability:
                 step = backup(process, self.discount, values, share=2 * row_rounding(process))
             else:
-                step = backup(process, self.discount, values, margin=2 * backup_rounding(process, size))
+                margin = 2 * backup_rounding(process, size)
+                step = pruned(values, margin) if pruned else backup(process, self.discount, values, margin)
             values, size = step.values, step.size
             slack = 0.0 if process.slack is None else float(process.slack.max())
             yield stage, step, 2 * backup_rounding(process, size) + step.shortfall + slack

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdp_cli.engine.indexing import spans
+from mdp_cli.engine.indexing import runs_of, spans
 from mdp_cli.errors import InputError
 from mdp_cli.formats.cassandra.tokens import EVERY, Statement, Which
 from mdp_cli.outcomes import pair_keys
@@ -100,7 +100,7 @@ class Transitions:
 
     @cached_property
     def pair(self) -> Index:
-        return np.repeat(np.arange(self.matrix.shape[0]), np.diff(self.matrix.indptr))
+        return runs_of(self.matrix.indptr)
 
     @cached_property
     def state(self) -> Index:

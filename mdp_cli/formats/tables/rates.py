@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdp_cli.engine.indexing import offsets_of, spans
+from mdp_cli.engine.indexing import offsets_of, runs_of, spans
 from mdp_cli.errors import Problems
 from mdp_cli.formats.listing import ListedChoices, group_outcomes
 from mdp_cli.formats.tables.entries import Entries
@@ -50,4 +50,4 @@ def _spread(table: Numbering, state: Index) -> tuple[Index, Index]:
         message = f"these events make more than {MAX_EVENT_TRANSITIONS:,} transitions, which is the limit"
         raise table.fields["events"].error(message, "Write a model of this size as rules.")
     at, ends = spans(offsets, runs)
-    return np.tile(first, 2)[at], np.repeat(np.arange(len(state)), np.diff(ends))
+    return np.tile(first, 2)[at], runs_of(ends)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mdp_cli.engine.indexing import runs_of
 from mdp_cli.model import NO_ACTION, Model
 from mdp_cli.policy import Policy
 from mdp_cli.report.plots import canvas
@@ -90,7 +91,7 @@ def _value_panels(result: Result, states: Index) -> list[Panel]:
 def _likeliest(rule: Policy) -> Index:
     if rule.offsets is None or rule.weights is None:
         return rule.choices
-    state = np.repeat(np.arange(len(rule.offsets) - 1), np.diff(rule.offsets))
+    state = runs_of(rule.offsets)
     return rule.choices[np.lexsort((-rule.weights, state))[rule.offsets[:-1]]]
 
 
