@@ -13,6 +13,7 @@ from mdp_cli.types import Floats, Index
 
 _MOST_SETBACKS = 8
 _ROUGHEST = 0.25  # the least that an evaluation shrinks the residual by
+_SETTLES = 20  # after a solve has failed, sweeps get about as long as it took
 _WORTH_SORTING = 1000  # states
 _SLOW_IMPROVEMENT = 12  # iterations, after which the states are sorted for sweeps in place
 
@@ -156,7 +157,9 @@ def _evaluate(search: Search, system: System, reduction: float = 0.0, is_near: b
         # This policy takes too long to end for doubles. A slight leak still shows how to better it.
         values = search.solver.solve(System(system.entries, system.leak + 1e-10), residual, reduction)
     if not values.any() and residual.any():
-        search.settle()
+        for _ in range(_SETTLES):
+            if not search.is_done:
+                search.settle()
         return False
     values += search.step.before
     if is_levelled:

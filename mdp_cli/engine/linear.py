@@ -16,6 +16,7 @@ _TINY_FACTORS, _FAIR_FACTORS = 3e6, 1e10  # estimated operations
 _PLANE_FACTORS = 3  # the same, for each pair of unknowns
 _SMOOTHER_STEPS_PER_DIGIT = 8
 _MOST_STEPS = 40
+_USEFUL = 0.1  # a share of the residual
 
 _Factorise = Callable[[System], Operator | None]  # None if the factors would be too large
 
@@ -33,6 +34,7 @@ class Solver:
         self.may_use_band = self._has_last_resort = not never_direct
         self._factorise: _Factorise | None = None if never_direct or lumping else eliminated
         self.is_unused, self._has_tried_smoother = True, False
+        self._is_careful = False  # once multigrid has failed
         self._allowance = 0.0  # the operations that factors may take; grows each time multigrid fails
         self._multigrid: Multigrid | None = None
         self._system: System | None = None
@@ -78,11 +80,12 @@ class Solver:
 
     def _iterated(self, system: System, b: Floats, reduction: float, weights: Floats | None) -> Floats:
         x, left = np.broadcast_to(0.0, len(b)), 1.0
+        reduction = min(reduction, _USEFUL) if self._is_careful else reduction
         for inverse, steps, slowest in self._attempts(system, max(1, -np.log10(reduction))):
             rest = b if left == 1 else system.residual(b, x)
             more, share = bicgstab(system.times, inverse, rest, reduction / left, weights, steps, slowest)
             x, left = more if left == 1 else np.add(x, more, out=more), left * share
-            if left <= (reduction if self._multigrid is None else max(reduction, 0.1)):
+            if left <= (reduction if self._multigrid is None else max(reduction, _USEFUL)):
                 break
         return x
 
@@ -99,8 +102,11 @@ class Solver:
                 return
         elif self._inverse is not None:
             yield self._inverse, int(5 * (2 + digits)), 0.97
-        for _ in range(2):  # each rebuilding brings its visits nearer to the truth
-            yield self._new_multigrid(system, self._multigrid), _MOST_STEPS, 0.975
+        yield self._new_multigrid(system, self._multigrid), _MOST_STEPS, 0.975
+        if not self._is_careful:
+            self._is_careful = True
+            yield self._new_multigrid(system, None), _MOST_STEPS, 0.975
+        yield self._new_multigrid(system, self._multigrid), _MOST_STEPS, 0.975  # with truer visits again
         # Factors are tried at once for a system like a plane. For others they may take very long to fail.
         self._allowance += max(_FAIR_FACTORS, _PLANE_FACTORS * len(system) ** 2)
         may_resort = self._has_last_resort and factors_within(system, self._allowance)
@@ -108,7 +114,7 @@ class Solver:
             yield self._new_multigrid(system, None), 5 * _MOST_STEPS, 0.995
 
     def _new_multigrid(self, system: System, similar: Multigrid | None) -> Operator:
-        self._multigrid = Multigrid(system, similar)
+        self._multigrid = Multigrid(system, similar, self._is_careful)
         self._inverse = self._multigrid.inverse_of(system)
         return self._inverse
 

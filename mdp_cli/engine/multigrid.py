@@ -18,7 +18,6 @@ from mdp_cli.types import Floats, Index
 _COARSEST = 100
 _ONE_VISIT = 400  # unknowns; below this a second visit costs more in calls than it gains
 _LARGEST_GROUP = 4
-_PAIRINGS = 3
 _LUMPING = 0.68
 _VISIT_SWEEPS = 4
 
@@ -29,18 +28,19 @@ class Multigrid:
     It keeps only the coarser systems, and so can serve any system that is much like its own.
     """
 
-    def __init__(self, system: System, similar: "Multigrid | None" = None) -> None:
+    def __init__(self, system: System, similar: "Multigrid | None", is_careful: bool) -> None:
+        """A careful one has smaller groups and truer visits. It takes longer, and fails less often."""
         self._coarse: list[System] = []
         self._groups: list[Groups] = [] if similar is None else similar._groups
         self._visits: list[Floats] = []
         visits = np.ones(len(system)) if similar is None else similar._finest_visits()
         arriving = np.full(len(system), max(float(system.leak.mean()), 1e-9))
         for level in range(64):
-            sweeps = _VISIT_SWEEPS if level or similar is None else _VISIT_SWEEPS // 2
+            sweeps = _VISIT_SWEEPS * (1 + is_careful) // (1 if level or similar is None else 2)
             _balance(system.entries, system.leak, arriving, visits, sweeps, work=sweeps * system.size)
             self._visits.append(visits)
             if similar is None and len(system) > _COARSEST:
-                self._groups += filter(None, [_aggregate(system)])
+                self._groups += filter(None, [_aggregate(system, pairings=2 if is_careful and level else 3)])
             if level == len(self._groups):
                 break
             groups = self._groups[level]
@@ -79,14 +79,14 @@ def _dense_inverse(system: System) -> Floats | None:
         return None
 
 
-def _aggregate(system: System) -> Groups | None:
+def _aggregate(system: System, pairings: int) -> Groups | None:
     """Groups of strongly linked unknowns, or None if there are too few such links to gain from."""
     labels, lumped = np.arange(len(system), dtype=np.int32), system
-    for pairing in range(_PAIRINGS):
+    for pairing in range(pairings):
         pairs = np.full(len(lumped), -1, np.int32)
         _pair(lumped.entries, lumped.leak, pairs, work=2 * lumped.size)
         labels = pairs.take(labels)
-        if pairing + 1 < _PAIRINGS:
+        if pairing + 1 < pairings:
             lumped = lumped.lumped(Groups.of(pairs))
     return Groups.of(labels) if labels.max() < 0.7 * len(system) else None
 
