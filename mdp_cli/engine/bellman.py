@@ -115,6 +115,14 @@ def _row_means_by_arrays(first: int, last: int, arrays: Arrays, values: Floats, 
     )
 
 
+def _all_means(arrays: Arrays, values: Floats, means: Floats) -> Floats:
+    """Array calls cannot take one row's mean at a time, as the kernels do when `means` is empty."""
+    if not len(means):
+        means = np.empty(len(arrays[3]) - 1)
+        _row_means_by_arrays(0, len(means), arrays, values, means)
+    return means
+
+
 @kernel
 def _chosen_values(
     first: int,
@@ -144,10 +152,8 @@ def _chosen_values_by_arrays(
     choices: Index,
     q: Floats,
 ) -> None:
-    _, rewards, rows, indptr, _, _ = arrays
-    if not len(means):
-        means = np.empty(len(indptr) - 1)
-        _row_means_by_arrays(0, len(means), arrays, values, means)
+    _, rewards, rows, _, _, _ = arrays
+    means = _all_means(arrays, values, means)
     q[:] = rewards[choices] + discount * means[rows[choices]]
 
 
@@ -206,10 +212,8 @@ def _backup_by_arrays(
     best: Floats,
     choices: Index,
 ) -> _Summary:
-    offsets, rewards, rows, indptr, _, _ = arrays
-    if not len(means):
-        means = np.empty(len(indptr) - 1)
-        _row_means_by_arrays(0, len(means), arrays, values, means)
+    offsets, rewards, rows, _, _, _ = arrays
+    means = _all_means(arrays, values, means)
     discount, margin, share = numbers
     q = rewards + discount * means.take(rows)
     starts, counts = offsets[:-1], np.diff(offsets)

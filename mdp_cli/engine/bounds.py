@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mdp_cli.engine.bellman import Backup
+from mdp_cli.engine.indexing import runs_of
 from mdp_cli.engine.jit import i64, inlined, kernel, u32
 from mdp_cli.engine.process import ROUNDOFF, Arrays, Process
 from mdp_cli.engine.threads import in_parts
@@ -184,6 +185,6 @@ def recentred(process: Process, discount: float, values: Floats) -> Process:
 
 def _spreads(process: Process, values: Floats) -> Floats:
     """The mean distance of each row's next values from their mean."""
-    row = np.repeat(np.arange(process.row_count), process.row_lengths)
+    row = runs_of(process.indptr)
     distance = abs(values[process.indices] - (process.matrix @ values)[row])
     return np.asarray(np.bincount(row, process.data * distance, process.row_count), float)

@@ -15,26 +15,18 @@ _NO_MASK = np.empty(0, bool)
 
 
 class Links(NamedTuple):
-    """Node i leads to the targets from offsets[i] to offsets[i + 1]."""
+    """Node i leads to the targets from offsets[i] to offsets[i + 1]. The first `state_count` are states."""
 
     offsets: Index
     targets: Index
+    state_count: int
 
 
 class Components(NamedTuple):
-    blocks: Index  # by node, numbered so that no link leads to a higher one; -1 if no root reaches it
-    order: Index  # block by block; each node after its successors, but for those that close a loop
+    blocks: Index  # by state, numbered so that no link leads to a higher one; -1 if no root reaches it
+    order: Index  # block by block; each state after its successors, but for those that close a loop
     edges: Index  # where each block starts in that order
     loop_heads: int  # how many nodes close a loop; without them there would be none
-
-    def of_first(self, count: int) -> "Components":
-        """The same without the nodes from `count` on."""
-        if count == len(self.blocks):
-            return self
-        order, blocks = self.order[self.order < count], self.blocks[:count].copy()
-        blocks[order] = numbers = np.cumsum(np.diff(blocks[order], prepend=-1) > 0) - 1
-        edges = run_offsets(numbers, int(numbers.max(initial=-1)) + 1)
-        return Components(blocks, order, as_index(edges), self.loop_heads)
 
 
 def links_of(process: Process, allowed: Mask | None = None) -> Links:
@@ -47,32 +39,32 @@ def links_of(process: Process, allowed: Mask | None = None) -> Links:
     _link(process.arrays, allowed, via_rows, listed_by, offsets, targets, work=most + process.choice_count)
     targets = targets[: offsets[-1]]
     if not via_rows:
-        return Links(offsets, targets)
+        return Links(offsets, targets, count)
     indptr, indices = process.arrays[3:5]
-    return Links(np.append(offsets, offsets[-1] + indptr[1:]), np.append(targets, indices))
+    return Links(np.append(offsets, offsets[-1] + indptr[1:]), np.append(targets, indices), count)
 
 
 def strong_components(
     process: Process, allowed: Mask | None = None, roots: Index | None = None
 ) -> Components:
-    count = process.state_count
-    return components_of(links_of(process, allowed), np.arange(count) if roots is None else roots).of_first(
-        count
-    )
+    return components_of(links_of(process, allowed), roots)
 
 
 def components_of(links: Links, roots: Index | None = None) -> Components:
-    count = len(links.offsets) - 1
-    roots = np.arange(count, dtype=np.int32) if roots is None else roots
-    blocks, order, edges = (
-        np.full(count, _UNSEEN, np.int32),
-        np.empty(count, np.int32),
-        np.zeros(count + 1, np.int32),
-    )
-    stacks = np.zeros(count, np.uint32), *np.empty((4, count), np.uint32)
-    work = 2 * (count + len(links.targets))
-    found, heads = _tarjan(*links, unsigned(roots), blocks, unsigned(order), edges, stacks, work=work)
-    return Components(blocks, order[: edges[found]], edges[: found + 1], heads)
+    offsets, targets, count = links
+    nodes = len(offsets) - 1
+    roots = unsigned(np.arange(count, dtype=np.int32) if roots is None else roots)
+    blocks, order = np.full(nodes, _UNSEEN, np.int32), np.empty(nodes, np.int32)
+    edges: Index = np.zeros(nodes + 1, np.int32)
+    stacks = np.zeros(nodes, np.uint32), *np.empty((4, nodes), np.uint32)
+    work = 2 * (nodes + len(targets))
+    found, heads = _tarjan(offsets, targets, roots, blocks, unsigned(order), edges, stacks, work=work)
+    order, edges = order[: edges[found]], edges[: found + 1]
+    if nodes > count:  # leave out the shared rows, and the blocks that hold no state
+        order, blocks = order[order < count], blocks[:count].copy()
+        blocks[order] = numbers = np.cumsum(np.diff(blocks[order], prepend=-1) > 0) - 1
+        edges = as_index(run_offsets(numbers, int(numbers.max(initial=-1)) + 1))
+    return Components(blocks, order, edges, heads)
 
 
 @kernel

@@ -27,7 +27,7 @@ _Row = tuple[Index, Index, Floats]  # the columns of the row in hand; by column,
 
 def eliminated(system: System) -> Operator | None:
     """The inverse, or None as soon as it shows that the factors would fill in."""
-    _, order, edges, _ = components_of(Links(*system.entries[:2]))
+    _, order, edges, _ = components_of(Links(*system.entries[:2], len(system)))
     count, room, rank = len(system), min(_MOST_FILL * system.size, 2**31), inverse_of(order)
     starts, middles, columns = (np.empty(size, np.uint32) for size in (count + 1, count, room))
     factors = starts, middles, columns, np.empty(room), np.empty(count)

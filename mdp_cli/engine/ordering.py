@@ -30,13 +30,13 @@ def flow_order(process: Process, values: Floats | None, from_every_end: bool) ->
     from: the ends, the best of them, or else the state with the best of `values`.
     """
     count, links = process.state_count, links_of(process)
-    blocks, order, edges, loop_heads = components_of(links, np.arange(count, dtype=np.int32)).of_first(count)
+    blocks, order, edges, loop_heads = components_of(links)
     if len(edges) > count:
         return order, Layout(edges, False)
     sizes = np.diff(edges)
     if sizes.max() <= _SMALL_BLOCK or loop_heads <= _FEW_LOOPS * (count - np.count_nonzero(sizes == 1)):
         return order, Layout(edges, False)
-    seeds = np.zeros(count, bool)
+    seeds = np.zeros(count, bool)  # not by `states_with`, which would keep an owner for every choice
     seeds[np.searchsorted(process.offsets, as_index(np.flatnonzero(process.ending)), side="right") - 1] = True
     if not from_every_end:
         values = gather(process.rewards, process.offsets[1:] - 1) if values is None else values

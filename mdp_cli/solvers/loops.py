@@ -38,7 +38,7 @@ def classify_loops(graph: Graph, usable: Mask, run: Run) -> Loops:
     paying = lossless.inside & (rewards > 0)
     earning = process.first_of(paying)
     earning = np.where(earning >= 0, earning, graph.approach(earning >= 0, lossless.inside).choices)
-    usable = usable & ~components.containing(earning >= 0).take(process.owners)
+    usable = usable & ~process.by_choice(components.containing(earning >= 0))
     free = graph.end_components(usable & (rewards == 0))
     mixed = components.only(components.containing(process.states_with(usable & (rewards > 0))))
     if not mixed.count:

@@ -27,7 +27,7 @@ def solve_reach(
         certain, keeping = graph.sure(target, within=possible)
         preferred = process.first_of(keeping)
         fixed = graph.leading_to(target | ~certain, np.where(preferred >= 0, preferred, first), keeping)
-        loops = graph.end_components((possible & ~certain).take(process.owners))
+        loops = graph.end_components(process.by_choice(possible & ~certain))
     known = np.multiply(certain, sign, dtype=np.float64)
     known[possible & ~certain] = np.nan
     if guess.values is None and run.method in ("vi", "gs"):

@@ -71,7 +71,7 @@ def _without_target(graph: Graph, run: Run, guess: Guess) -> Solution:
     if not loops.level.count and not earners.any():
         return solution
     closed = graph.end_components(process.marked(solution.choices)).inside
-    staying = closed & np.isfinite(solution.values).take(process.owners)
+    staying = closed & process.by_choice(np.isfinite(solution.values))
     if (swinging := staying & (process.rewards != 0)).any():
         if run.stopped:
             return Solution(solution.values, solution.choices, np.inf)
